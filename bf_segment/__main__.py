@@ -1,0 +1,5 @@
+import sys
+
+from bf_segment.cli.main import main
+
+sys.exit(main())

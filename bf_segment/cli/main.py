@@ -1,0 +1,64 @@
+"""The `bf-segment` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from bf_segment import __version__
+from bf_segment.errors import InputError
+
+COMMANDS = {
+    "demo": "write a synthetic data set to try everything on",
+    "check": "show what a data set holds, and every problem in it",
+    "convert": "convert annotations from one format to another",
+    "extract": "turn videos or frame folders into features",
+    "train": "train a model",
+    "test": "score a checkpoint on a data set",
+    "evaluate": "score prediction files against the truth",
+    "delay": "show a model's delay, part by part",
+    "predict": "segment whole recordings",
+    "stream": "segment a recording as it arrives",
+    "export": "write the streaming step as ONNX",
+    "import-weights": "make a checkpoint from the published code's weights",
+    "crossval": "train and test on every fold",
+    "sweep": "run a study of many configurations",
+    "report": "turn a study's results into a page, tables and figures",
+    "explain": "print the features that a boosted CRF chose",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 0, or 2 after one line about bad input."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="bf-segment", description="Label every frame of a recording within a delay that you choose."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if argv[:1] == [name]:  # importing only this one keeps the start quick
+            module = importlib.import_module(f"bf_segment.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+    args = parser.parse_args(argv)
+
+    notes = logging.StreamHandler(sys.stderr)
+    logger = logging.getLogger("bf_segment")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notes)
+    try:
+        return module.run(args) or 0
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        sys.stdout = None  # the reader has gone; a flush at exit would fail again
+        return 141
+    except OSError as error:
+        print(f"error: {InputError(error.strerror or str(error), error.filename)}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logger.removeHandler(notes)
+    return 2

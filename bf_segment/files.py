@@ -1,0 +1,34 @@
+"""Writing files so that a kill or a full disk never leaves half of one under its real name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_path(target: StrPath) -> Iterator[Path]:
+    """Yield a hidden path, with the same suffix, that becomes `target` if the block succeeds."""
+    target = Path(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, error.strerror, str(target)) from error
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_text(target: StrPath, text: str) -> None:
+    """Write UTF-8 text atomically, with its line ends as given."""
+    with atomic_path(target) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")

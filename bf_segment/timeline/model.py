@@ -1,0 +1,119 @@
+"""The one type for labels, be they read from an annotation file or predicted."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bf_segment.errors import InputError
+
+UNLABELLED = -1
+DEFAULT_TRACK = "action"
+MAX_FRAMES = 100_000_000  # 38 days at 30 fps
+
+# Actions that run at once in a track form one class, named by its parts.
+JOINER = " + "
+NO_ACTION = "(none)"
+
+
+def joint_name(actions: Iterable[str]) -> str:
+    """The class name of a set of base actions.
+
+    >>> joint_name({"wake", "clean"}), joint_name([])
+    ('clean + wake', '(none)')
+    """
+    return JOINER.join(sorted(set(actions))) or NO_ACTION
+
+
+def base_actions(name: str) -> frozenset[str]:
+    """The inverse of `joint_name`."""
+    return frozenset() if name == NO_ACTION else frozenset(name.split(JOINER))
+
+
+def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Starts, ends and values of the runs of equal labels.
+
+    >>> [part.tolist() for part in runs(np.array([4, 4, 1]))]
+    [[0, 2], [2, 3], [4, 1]]
+    """
+    changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
+    edges = np.concatenate(([0], changes, [len(labels)])) if len(labels) else changes
+    return edges[:-1], edges[1:], labels[edges[:-1]]
+
+
+class Segment(NamedTuple):
+    """One action, from `start_frame` up to but not including `end_frame`."""
+
+    start_frame: int
+    end_frame: int
+    label: str
+    track: str = DEFAULT_TRACK
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Track:
+    """One label a frame, as an index into `classes` or `UNLABELLED`."""
+
+    classes: tuple[str, ...]
+    labels: np.ndarray  # (T,) integers
+    probabilities: np.ndarray | None = None  # (T, classes), in predictions
+
+    def recode(self, classes: Sequence[str]) -> "Track":
+        """The same labels as indices into other classes; a name that they lack becomes unlabelled."""
+        index = {name: i for i, name in enumerate(classes)}
+        table = np.array([*(index.get(name, UNLABELLED) for name in self.classes), UNLABELLED], np.int32)
+        return Track(tuple(classes), table[self.labels])
+
+    def __getitem__(self, frames: slice) -> "Track":
+        probabilities = None if self.probabilities is None else self.probabilities[frames]
+        return Track(self.classes, self.labels[frames], probabilities)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Timeline:
+    """Named tracks of equal length. `first_frame` places a piece of a stream in its recording.
+
+    >>> Timeline({"action": Track(("cut", "tie"), np.array([1, 1, -1, 0]))}, fps=30).segments[1]
+    Segment(start_frame=3, end_frame=4, label='cut', track='action')
+    """
+
+    tracks: dict[str, Track]
+    fps: float | None = None
+    first_frame: int = 0
+
+    def __len__(self) -> int:
+        return len(next(iter(self.tracks.values())).labels)
+
+    def crop(self, start: int, end: int) -> "Timeline":
+        """Frames `start` to `end` as a recording of their own."""
+        return Timeline({name: track[start:end] for name, track in self.tracks.items()}, self.fps)
+
+    @property
+    def track(self) -> Track:
+        """The only track."""
+        if len(self.tracks) != 1:
+            raise InputError(f"there are several tracks ({', '.join(self.tracks)}): use .tracks[NAME]")
+        return next(iter(self.tracks.values()))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.track.classes
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.track.labels
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        return self.track.probabilities
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The labelled runs, track by track."""
+        return [
+            Segment(self.first_frame + start, self.first_frame + end, track.classes[label], name)
+            for name, track in self.tracks.items()
+            for start, end, label in zip(*(part.tolist() for part in runs(track.labels)), strict=True)
+            if label != UNLABELLED
+        ]

@@ -1,5 +1,6 @@
 """The one error that means "your input, not our bug"."""
 
+from numbers import Integral, Real
 from os import PathLike
 
 
@@ -17,3 +18,18 @@ class InputError(ValueError):
     def __str__(self) -> str:
         where = ", ".join(str(part) for part in (self.file, self.place) if part is not None)
         return " ".join((f"{where}: {self.cause}" if where else self.cause).splitlines())
+
+
+def require_count(name: str, value: object, least: int = 0, most: int | None = None) -> int:
+    """Return a setting that must be a whole number in a range, or name it in an error."""
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+        return int(value)
+    allowed = f"{least} or more" if most is None else f"from {least} to {most}"
+    raise InputError(f"{name} must be a whole number, {allowed}, not {value!r}")
+
+
+def require_positive(name: str, value: object) -> float:
+    """Return a setting that must be a finite number above zero, or name it in an error."""
+    if isinstance(value, Real) and 0 < float(value) < float("inf"):
+        return float(value)
+    raise InputError(f"{name} must be a number above 0, not {value!r}")

@@ -9,7 +9,12 @@ from hypothesis import HealthCheck, settings
 from bf_segment.cli.main import main
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

@@ -1,7 +1,8 @@
 """The one type for labels, be they read from an annotation file or predicted."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,21 +54,41 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Track:
-    """One label a frame, as an index into `classes` or `UNLABELLED`."""
+    """One label a frame, as an index into `classes` or `UNLABELLED`. Joint classes are sets of actions."""
 
     classes: tuple[str, ...]
     labels: np.ndarray  # (T,) integers
     probabilities: np.ndarray | None = None  # (T, classes), in predictions
+    joint: bool = False
 
     def recode(self, classes: Sequence[str]) -> "Track":
         """The same labels as indices into other classes; a name that they lack becomes unlabelled."""
         index = {name: i for i, name in enumerate(classes)}
         table = np.array([*(index.get(name, UNLABELLED) for name in self.classes), UNLABELLED], np.int32)
-        return Track(tuple(classes), table[self.labels])
+        return Track(tuple(classes), table[self.labels], joint=self.joint)
 
-    def __getitem__(self, frames: slice) -> "Track":
+    def __getitem__(self, frames: slice | np.ndarray) -> "Track":
         probabilities = None if self.probabilities is None else self.probabilities[frames]
-        return Track(self.classes, self.labels[frames], probabilities)
+        return Track(self.classes, self.labels[frames], probabilities, self.joint)
+
+    def actions(self, label: int) -> list[str]:
+        """What is under way at a frame with this label."""
+        if label == UNLABELLED:
+            return []
+        return sorted(base_actions(self.classes[label])) if self.joint else [self.classes[label]]
+
+    def spans(self) -> list[tuple[int, int, str]]:
+        """Start, end and name of every action, in order of start. In a joint track they overlap."""
+        found: list[tuple[int, int, str]] = []
+        latest: dict[str, int] = {}
+        for start, end, label in zip(*(part.tolist() for part in runs(self.labels)), strict=True):
+            for action in self.actions(label):
+                if action in latest and found[latest[action]][1] == start:
+                    found[latest[action]] = (found[latest[action]][0], end, action)
+                else:
+                    latest[action] = len(found)
+                    found.append((start, end, action))
+        return found
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -110,10 +131,32 @@ class Timeline:
 
     @property
     def segments(self) -> list[Segment]:
-        """The labelled runs, track by track."""
+        """The actions, track by track."""
         return [
-            Segment(self.first_frame + start, self.first_frame + end, track.classes[label], name)
+            Segment(self.first_frame + start, self.first_frame + end, label, name)
             for name, track in self.tracks.items()
-            for start, end, label in zip(*(part.tolist() for part in runs(track.labels)), strict=True)
-            if label != UNLABELLED
+            for start, end, label in track.spans()
         ]
+
+
+def concatenate(pieces: Sequence[Timeline]) -> Timeline:
+    """Join the results that a stream gave one after another."""
+
+    def join(parts: list[Track]) -> Track:
+        known = [part.probabilities for part in parts if part.probabilities is not None]
+        probabilities = np.concatenate(known) if len(known) == len(parts) else None
+        return replace(
+            parts[0], labels=np.concatenate([p.labels for p in parts]), probabilities=probabilities
+        )
+
+    tracks = {name: join([piece.tracks[name] for piece in pieces]) for name in pieces[0].tracks}
+    return replace(pieces[0], tracks=tracks)
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts numbers in order.
+
+    >>> sorted(["G10", "G2"], key=natural_order)
+    ['G2', 'G10']
+    """
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)] + [name]

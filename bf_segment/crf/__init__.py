@@ -1,0 +1,1 @@
+"""Concurrent activities: joint actions, historical evidence, and CRFs trained by virtual evidence boosting."""

@@ -1,0 +1,1 @@
+"""Data sets, registered in `mmaction.registry.DATASETS`."""

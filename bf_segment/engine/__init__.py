@@ -1,0 +1,1 @@
+"""Checkpoints, hooks, loops and the runner."""

@@ -1,0 +1,78 @@
+"""mmengine's Runner, started quietly, and on CPUs as well as GPUs when distributed."""
+
+import gc
+import logging
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.dist import init_dist, is_main_process
+from mmengine.runner import Runner
+
+
+class _QuietRunner(Runner):
+    """The environment, config and hook order go to the log file alone."""
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        logger = super().build_logger(*args, **kwargs)
+        self.console = logger.handlers[0]
+        self.console.setStream(sys.stderr)
+        self.console.setLevel(max(self.console.level, logging.WARNING))
+        self.console.addFilter(lambda record: not record.getMessage().startswith("Exp name"))
+        return logger
+
+
+@contextmanager
+def process_group(launcher: str) -> Iterator[None]:
+    """Join the other ranks: NCCL on GPUs, gloo on CPUs."""
+    if launcher == "none" or torch.distributed.is_initialized():
+        yield
+        return
+    if torch.cuda.is_available():
+        init_dist(launcher, backend="nccl")
+    else:
+        if launcher == "slurm":
+            os.environ.update(
+                RANK=os.environ["SLURM_PROCID"],
+                WORLD_SIZE=os.environ["SLURM_NTASKS"],
+                LOCAL_RANK=os.environ["SLURM_LOCALID"],
+            )
+        torch.distributed.init_process_group("gloo")
+    yield
+    torch.distributed.barrier()
+    gc.collect()  # a wrapper that outlives its group can abort the process at exit
+    torch.distributed.destroy_process_group()
+
+
+@contextmanager
+def open_runner(cfg: Config, quiet: bool = False) -> Iterator[Any]:
+    """A Runner for a resolved config. Any number may come and go in one process."""
+    cfg = cfg.copy()
+    name = f"run-{uuid.uuid4().hex[:8]}"  # loggers and visualizers are kept by name for the life of a process
+    cfg.experiment_name, cfg.visualizer = (
+        name,
+        {**cfg.get("visualizer", {"type": "Visualizer"}), "name": name},
+    )
+    if cfg.get("launcher", "none") != "none" and not torch.cuda.is_available():
+        cfg.model_wrapper_cfg = {
+            "type": "MMDistributedDataParallel",
+            "device_ids": None,
+            "broadcast_buffers": False,
+        }
+    runner = _QuietRunner.from_cfg(cfg)
+    if is_main_process() and not quiet:
+        runner.console.setLevel(cfg.get("log_level", "INFO"))
+    try:
+        yield runner
+    finally:
+        runner.visualizer.close()
+        runner.logger.removeHandler(runner.console)
+        for handler in list(runner.logger.handlers):
+            runner.logger.removeHandler(handler)
+            handler.close()
+        runner.model = runner.optim_wrapper = None

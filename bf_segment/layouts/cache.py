@@ -1,0 +1,35 @@
+"""What has been read stays in memory, up to a budget, for as long as its file does not change."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import psutil
+from cachetools import LRUCache, cached
+
+from bf_segment.timeline.annotation import Annotation
+from bf_segment.timeline.read import read_annotations
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PROCESSES = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+_BUDGET = psutil.virtual_memory().total // (4 * _PROCESSES)
+_memory: LRUCache[Any, Any] = LRUCache(_BUDGET, lambda value: getattr(value, "nbytes", 2**14))
+
+
+def by_file(read: F) -> F:
+    """Remember a function whose first argument is a file."""
+
+    def key(path: Path, *rest: object) -> tuple[object, ...]:
+        status = path.stat()
+        return read, path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *rest
+
+    return cast(F, cached(_memory, key)(read))
+
+
+annotations_in = by_file(read_annotations)
+
+
+def annotation_file(path: Path, format: str) -> Annotation:
+    return annotations_in(path, format)[path.stem]()

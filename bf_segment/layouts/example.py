@@ -1,0 +1,154 @@
+"""One recording: its features and its labels, brought to one length."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bf_segment.errors import InputError
+from bf_segment.layouts.cache import by_file
+from bf_segment.layouts.spec import Catalog, DataSpec
+from bf_segment.signals import Expected, Signals
+from bf_segment.signals.arrays import array_shape
+from bf_segment.timeline.annotation import Annotation
+from bf_segment.timeline.model import Timeline
+
+_ASSUMED_FPS = 30  # for the tolerance alone, where nothing states a rate
+Opener = Callable[[Path, Expected, int | None], Signals]
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    participant: str
+    source: Path
+    timeline: Timeline
+    digest: str  # of the source's content
+    surplus: int  # how many more frames the source has than a complete annotation
+    read: Callable[[], np.ndarray] | None  # None for video
+
+    def features(self) -> np.ndarray:
+        """(T, width) float32, shared with the cache: do not write to it."""
+        if self.read is None:
+            raise InputError("is video; `bf-segment extract` or `train` makes features from it", self.source)
+        return self.read()[: len(self.timeline)]
+
+
+class _Survey(NamedTuple):
+    frames: int
+    digest: str
+
+
+def tolerance_frames(tolerance_s: float, fps: float | None) -> int:
+    return max(1, round(tolerance_s * (fps or _ASSUMED_FPS))) if tolerance_s else 0
+
+
+@by_file
+def _values(path: Path, open_: Opener, expected: Expected, time_axis: int | None) -> np.ndarray:
+    return open_(path, expected, time_axis).read()
+
+
+@by_file
+def _survey(path: Path, open_: Opener, expected: Expected, time_axis: int | None) -> _Survey:
+    values = _values(path, open_, expected, time_axis)
+    return _Survey(len(values), f"{values.shape}-{zlib.crc32(values.data):08x}")
+
+
+@by_file
+def describe(path: Path, open_: Opener, fps: float | None) -> Signals:
+    """A table's columns and rate, without its values."""
+    return replace(open_(path, Expected(fps=fps), None), pieces=iter(()))
+
+
+@by_file
+def _video_times(path: Path, fps: float) -> tuple[np.ndarray, int]:
+    from bf_segment.video.reader import Video
+
+    video = Video(path, fps)
+    return video.times, video.count(fps)
+
+
+def _in_seconds(annotation: Annotation, times: np.ndarray) -> Annotation:
+    """Frame numbers count a video's own frames, whatever its rate and however that varies."""
+    if annotation.in_seconds or annotation.fps:
+        return annotation
+    last, step = len(times) - 1, times[-1] - times[-2]
+
+    def time(frame: float) -> float:
+        return float(times[max(0, min(int(frame), last))] + (frame - max(0, min(frame, last))) * step)
+
+    intervals = [i._replace(start=time(i.start), end=time(i.end)) for i in annotation.intervals]
+    return replace(annotation, intervals=intervals, in_seconds=True)
+
+
+def load_example(
+    name: str,
+    annotation: Annotation,
+    catalog: Catalog,
+    spec: DataSpec,
+    expected: Expected,
+    features: Path | None,
+) -> Example:
+    """`features` is the file to read, or None for a video that has no features yet."""
+    entry, fps, read = catalog.entries[name], expected.fps, None
+    if catalog.modality == "video":
+        assert fps is not None
+        times, frames = _video_times(entry.source, fps)
+        annotation = _in_seconds(annotation, times)
+        digest = content_digest(entry.source)
+    if features is not None:
+        is_array = features.suffix.lower() == ".npy"
+        table = None if is_array else describe(features, catalog.open, fps)
+        if annotation.dated:
+            if table is None or table.origin_s is None:
+                raise InputError(
+                    f"has dates, but {features.name} does not say when it starts", annotation.path
+                )
+            annotation = annotation.window(table.origin_s)
+        labelled = annotation.length(fps)
+        # Only a square array leaves the orientation open: the published layouts all put time last.
+        time_axis = int(bool(catalog.mappings) and "" not in catalog.mappings) if is_array else None
+        arguments = (
+            features,
+            catalog.open,
+            expected._replace(frames=labelled if table and table.events else None),
+            time_axis,
+        )
+        (frames, digest), read = _survey(*arguments), partial(_values, *arguments)
+
+    labelled, tolerance = annotation.length(fps), tolerance_frames(spec.tolerance_s, fps)
+    surplus = frames - labelled if annotation.complete else min(0, frames - labelled)
+    if abs(surplus) > tolerance:
+        cause = (
+            f"has {frames} frames but {annotation.path.name} labels {labelled}, more than {tolerance} apart"
+        )
+        raise InputError(
+            f"{cause}; check the frame rate, or raise data.tolerance_s", features or entry.source
+        )
+    timeline = annotation.timeline(fps, frames - max(0, surplus), spec.gap, spec.concurrent, catalog.tracks)
+    return Example(name, entry.participant, features or entry.source, timeline, digest, surplus, read)
+
+
+@by_file
+def _file_digest(path: Path) -> int:
+    digest = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            digest = zlib.crc32(block, digest)
+    return digest
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of every file in a folder."""
+    files = sorted(child for child in path.iterdir() if child.is_file()) if path.is_dir() else [path]
+    digests = np.array([_file_digest(file) for file in files], np.uint32)
+    return f"{sum(file.stat().st_size for file in files)}-{zlib.crc32(digests.data):08x}"
+
+
+def array_widths(path: Path, labelled: int) -> list[int]:
+    """An array's two sizes, the likelier width first: the one further from the number of labels."""
+    return sorted(set(array_shape(path)), key=lambda size: -abs(size - labelled))

@@ -1,0 +1,146 @@
+"""Anybody's data: recordings in one folder, annotations in another or beside them, matched by name."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bf_segment.errors import InputError
+from bf_segment.layouts.cache import annotations_in
+from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source, visible
+from bf_segment.layouts.splits import read_folds
+from bf_segment.signals import SIGNAL_SUFFIXES
+from bf_segment.timeline.annotation import Annotation
+from bf_segment.timeline.read import ANNOTATION_SUFFIXES
+from bf_segment.video import VIDEO_SUFFIXES, is_video
+
+ANNOTATION_FOLDERS = ("annotations", "labels", "phase_annotations")
+_SOURCES = {
+    "features": ["features"],
+    "kinematics": ["kinematics"],
+    "sensors": ["sensors"],
+    "video": ["videos", "frames"],
+}
+_NOT_ANNOTATIONS = ("mapping", "readme", "license", "synthetic")
+Found = Annotation | InputError
+
+
+def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Iterator[tuple[str, str, Found]]:
+    """Recording, where its annotation is, and that annotation. BORIS says which video it describes."""
+    stem = path.stem if path.stem in sources else path.stem.removesuffix("-phase")
+    try:
+        observations = annotations_in(path, None)
+    except InputError as error:
+        yield stem, path.name, error
+        return
+    for title, read in observations.items():
+        if title in spec.exclude:
+            continue
+        name = stem if title == path.stem or (len(observations) == 1 and stem in sources) else title
+        where = path.name if title == path.stem else f"'{title}' in {path.name}"
+        try:
+            annotation = read()
+        except InputError as error:
+            yield name, where, error
+            continue
+        if not annotation.intervals and title != path.stem:
+            continue
+        if not annotation.media or (name in sources and len(annotation.media) == 1):
+            yield name, where, annotation
+        elif len(annotation.media) > 1 and None in annotation.media.values():
+            yield (
+                name,
+                where,
+                InputError(
+                    f"'{title}' spans several videos; use the .boris project, which has their lengths", path
+                ),
+            )
+        else:
+            start = 0.0
+            for media, seconds in annotation.media.items():
+                end = start + seconds if seconds and len(annotation.media) > 1 else math.inf
+                yield Path(media).stem, where, annotation.window(start, end) if end < math.inf else annotation
+                start = end
+
+
+def _only(name: str, found: list[tuple[str, Found]], folder: Path) -> Annotation:
+    if len(found) != 1:
+        cause = (
+            f"has two annotations of {name}: {found[0][0]} and {found[1][0]}; exclude one"
+            if found
+            else f"has no annotation of {name}"
+        )
+        raise InputError(cause, folder)
+    if isinstance(found[0][1], InputError):
+        raise found[0][1]
+    return found[0][1]
+
+
+def _sources(spec: DataSpec) -> tuple[str, Path, dict[str, Path]]:
+    root = Path(spec.root)
+    if spec.features is None and any(path.suffix.lower() in VIDEO_SUFFIXES for path in visible(root)):
+        modality, folder = "video", root
+    else:
+        modality, folder = choose_source(spec, _SOURCES)
+    if "{fold}" in str(folder):  # any fold's features give the names
+        listing = next(
+            (
+                path
+                for fold in (spec.fold, 0, 1)
+                if (path := Path(str(folder).replace("{fold}", str(fold)))).is_dir()
+            ),
+            folder,
+        )
+    else:
+        listing = folder
+    is_source: Callable[[Path], bool] = (
+        is_video if modality == "video" else lambda path: path.suffix.lower() in SIGNAL_SUFFIXES
+    )
+    sources: dict[str, Path] = {}
+    for path in filter(is_source, visible(listing)):
+        name = path.name if path.is_dir() else path.stem
+        if name in sources:
+            raise InputError(
+                f"has two files for one recording, {sources[name].name} and {path.name}", listing
+            )
+        sources[name] = folder / path.name
+    return modality, folder, sources
+
+
+def folder(spec: DataSpec) -> Catalog:
+    root = Path(spec.root)
+    modality, source_folder, sources = _sources(spec)
+    home = next((root / name for name in ANNOTATION_FOLDERS if (root / name).is_dir()), root)
+    files = {
+        path
+        for path in [*visible(home), *root.glob("[!.]*.boris")]
+        if path.is_file()
+        and path.suffix.lower() in ANNOTATION_SUFFIXES
+        and path.stem.lower() not in _NOT_ANNOTATIONS
+    }
+    found: dict[str, list[tuple[str, Found]]] = defaultdict(list)
+    for path in sorted(files):
+        for name, where, annotation in _by_recording(path, sources, spec):
+            found[name].append((where, annotation))
+    if not found:
+        raise InputError("has no annotation files", home)
+
+    folds = read_folds(root / "folds", sorted(found))
+    names = sorted({*found, *(name for split in folds.values() for side in split for name in side)})
+    if spec.participant is None and len({spec.participant_of(name) for name in names}) == 1:
+        spec = replace(spec, participant=".+")  # video_01 and video_02 say nothing of who took part
+    missing = ".mp4" if modality == "video" else ".npy"
+    entries = {
+        name: Entry(
+            spec.participant_of(name),
+            sources.get(name, source_folder / f"{name}{missing}"),
+            partial(_only, name, found[name], home),
+        )
+        for name in names
+    }
+    unused = sorted(sources.keys() - entries.keys() - set(spec.exclude))
+    notes = [f"Left out for want of an annotation: {', '.join(unused)}."] if unused else []
+    tracks = list(spec.tracks) if spec.tracks else None
+    return Catalog(modality, spec.fps, entries, folds, {"": root / "mapping.txt"}, tracks, notes=notes)

@@ -1,0 +1,97 @@
+"""The layouts of published data sets, as their makers ship them."""
+
+from functools import partial
+from pathlib import Path
+
+from bf_segment.errors import InputError
+from bf_segment.layouts.cache import annotation_file
+from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source, visible
+from bf_segment.layouts.splits import LEAVE_ONE_OUT, Split, grouped_folds, numbered, read_folds, read_list
+from bf_segment.signals import SIGNAL_SUFFIXES
+from bf_segment.timeline.annotation import Annotation
+from bf_segment.timeline.model import DEFAULT_TRACK
+from bf_segment.video import VIDEO_SUFFIXES
+
+_SUTURING_TRACKS = {"gesture": "gestures", "left_tool": "tools_left", "right_tool": "tools_right"}
+
+
+def _source(folder: Path, name: str, modality: str) -> Path:
+    """The file that is there, or else the one that an error should name."""
+    endings = (*VIDEO_SUFFIXES, "", "_side") if modality == "video" else SIGNAL_SUFFIXES
+    candidates = [folder / f"{name}{ending}" for ending in endings]
+    return next((path for path in candidates if path.exists()), candidates[0])
+
+
+def _tracks(files: dict[str, Path], format: str) -> Annotation:
+    parts = {track: annotation_file(path, format) for track, path in files.items()}
+    intervals = [
+        interval._replace(track=track) for track, part in parts.items() for interval in part.intervals
+    ]
+    first = next(iter(parts.values()))
+    return Annotation(first.path, intervals, complete=first.complete, track_files=files)
+
+
+def _listed(folds: dict[int, Split]) -> list[str]:
+    return sorted({name for split in folds.values() for side in split for name in side})
+
+
+def suturing(spec: DataSpec) -> Catalog:
+    root, tracks = Path(spec.root), list(spec.tracks or ["gesture"])
+    for track in set(tracks) - set(_SUTURING_TRACKS):
+        raise InputError(f"the suturing set has no track '{track}', only {', '.join(_SUTURING_TRACKS)}", root)
+    kinematics = ["kinematics_npy", "kinematics_with_filtration_npy"]
+    modality, folder = choose_source(
+        spec, {"features": ["features"], "kinematics": kinematics, "video": ["videos", "frames"]}
+    )
+    if numbered(folder, r"fold (\d+)"):
+        folder /= "fold {fold}"
+    folds = read_folds(root / "folds")
+
+    def entry(name: str) -> Entry:
+        files = {
+            track: root / f"transcriptions_{_SUTURING_TRACKS[track]}" / f"{name}.txt" for track in tracks
+        }
+        return Entry(
+            spec.participant_of(name), _source(folder, name, modality), partial(_tracks, files, "intervals")
+        )
+
+    names = _listed(folds) or [path.stem for path in visible(root / "transcriptions_gestures")]
+    mappings = {track: root / f"mapping_{_SUTURING_TRACKS[track].split('_')[0]}.txt" for track in tracks}
+    return Catalog(modality, spec.fps or 30.0, {name: entry(name) for name in names}, folds, mappings, tracks)
+
+
+def mstcn(spec: DataSpec) -> Catalog:
+    root = Path(spec.root)
+    modality, folder = choose_source(spec, {"features": ["features"], "video": ["videos", "frames"]})
+    folds = {
+        number: Split(read_list(path.with_name(f"train.split{number}.bundle")), [], read_list(path))
+        for number, path in numbered(root / "splits", r"test\.split(\d+)\.bundle").items()
+    }
+    entries = {
+        name: Entry(
+            spec.participant_of(name, r"^(rgb-\d+|[^_]+)"),  # 50Salads has rgb-01-2, the others S1_Tea
+            _source(folder, name, modality),
+            partial(_tracks, {DEFAULT_TRACK: root / "groundTruth" / f"{name}.txt"}, "labels"),
+        )
+        for name in _listed(folds) or [path.stem for path in visible(root / "groundTruth")]
+    }
+    return Catalog(modality, spec.fps, entries, folds, {DEFAULT_TRACK: root / "mapping.txt"}, [DEFAULT_TRACK])
+
+
+def jigsaws(spec: DataSpec) -> Catalog:
+    root = Path(spec.root)
+    modality, folder = choose_source(
+        spec, {"kinematics": ["kinematics/AllGestures"], "features": ["features"]}
+    )
+    entries = {
+        path.stem: Entry(
+            spec.participant_of(path.stem, r"_([A-Z])\d+$"),
+            _source(folder, path.stem, modality),
+            partial(_tracks, {"gesture": path}, "jigsaws"),
+        )
+        for path in visible(root / "transcriptions")
+    }
+    people = {name: entry.participant for name, entry in entries.items()}
+    return Catalog(
+        modality, spec.fps or 30.0, entries, grouped_folds(people, LEAVE_ONE_OUT), tracks=["gesture"]
+    )

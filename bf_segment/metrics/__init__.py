@@ -1,0 +1,7 @@
+"""Scores as pure functions of two timelines. docs/metrics.md defines each."""
+
+from bf_segment.metrics.bootstrap import bootstrap_interval
+from bf_segment.metrics.recording import RecordingScore, score_recording
+from bf_segment.metrics.summary import AVERAGES, HEADLINE, summarize
+
+__all__ = ["AVERAGES", "HEADLINE", "RecordingScore", "bootstrap_interval", "score_recording", "summarize"]

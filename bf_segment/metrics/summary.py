@@ -1,0 +1,150 @@
+"""Many recordings' counts as percentages: averaged recording by recording, or pooled."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from bf_segment.errors import InputError
+from bf_segment.metrics.recording import RecordingScore, TrackScore
+from bf_segment.metrics.segmental import OVERLAPS, Segmental
+from bf_segment.timeline.model import base_actions, natural_order
+
+AVERAGES = ("per-video", "pooled")
+HEADLINE = {"accuracy": "Accuracy", "edit": "Edit", "macro_f1": "Macro-F1"} | {
+    f"f1_{k}": f"F1@{k}" for k in OVERLAPS
+}
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return 100 * float(part) / float(whole) if whole else None
+
+
+def _headline(score: TrackScore) -> dict[str, float]:
+    right = score.confusion.diagonal()
+    sizes = score.confusion.sum(1) + score.confusion.sum(0)[:-1]
+    true, predicted, *hits = score.segmental.counts.sum(0).tolist()
+    return {
+        "accuracy": 100 * float(right.sum() / score.confusion.sum()),
+        "edit": score.segmental.edit,
+        "macro_f1": 200 * float(np.mean(right[sizes > 0] / sizes[sizes > 0])),
+        **{
+            f"f1_{k}": 200 * n / (true + predicted) if true + predicted else 100.0
+            for k, n in zip(OVERLAPS, hits, strict=True)
+        },
+    }
+
+
+def _pool(scores: Sequence[TrackScore]) -> TrackScore:
+    classes = sorted({name for score in scores for name in score.classes}, key=natural_order)
+    index = {name: i for i, name in enumerate(classes)}
+    confusion = np.zeros((len(classes), len(classes) + 1), np.int64)
+    counts = np.zeros((len(classes) + 1, 2 + len(OVERLAPS)), np.int64)
+    for score in scores:
+        places = [*(index[name] for name in score.classes), len(classes)]
+        confusion[np.ix_(places[:-1], places)] += score.confusion
+        counts[places] += score.segmental.counts
+    edit = float(np.mean([score.segmental.edit for score in scores]))
+    lateness = np.concatenate([score.segmental.lateness for score in scores])
+    return TrackScore(tuple(classes), confusion, Segmental(edit, counts, lateness), scores[0].joint)
+
+
+def _frame_scores(confusion: np.ndarray, members: np.ndarray) -> dict[str, Any]:
+    """Precision, recall and F1 of "the frame's class is one of `members`"."""
+    right = confusion[np.ix_(members, members)].sum()
+    true, predicted = confusion[members].sum(), confusion[:, members].sum()
+    return {
+        "frames": int(true),
+        "precision": _percent(right, predicted),
+        "recall": _percent(right, true),
+        "f1": _percent(2 * right, true + predicted),
+    }
+
+
+def _details(pooled: TrackScore) -> dict[str, Any]:
+    counts, per_class = pooled.segmental.counts, {}
+    for i, name in enumerate(pooled.classes):
+        scores = _frame_scores(pooled.confusion, np.array([i]))
+        if scores["f1"] is not None:
+            per_class[name] = scores | {"f1_50": _percent(2 * counts[i, -1], counts[i, :2].sum())}
+    details = {
+        "per_class": per_class,
+        "classes": list(pooled.classes),
+        "confusion": pooled.confusion.tolist(),
+    }
+    if not pooled.joint:
+        return details
+    sets = [base_actions(name) for name in pooled.classes]
+    return details | {
+        "per_action": {
+            action: _frame_scores(pooled.confusion, np.flatnonzero([action in members for members in sets]))
+            for action in sorted(frozenset().union(*sets), key=natural_order)
+        }
+    }
+
+
+def lateness_summary(lateness: np.ndarray, fps: float | None) -> dict[str, float | None]:
+    """Median and 90th percentile over the transitions that were found, and the share that were not."""
+    found = lateness[lateness >= 0]
+    summary = {"missed_transitions": _percent(len(lateness) - len(found), len(lateness))}
+    for name, rank in ("median", 50), ("p90", 90):
+        frames = float(np.percentile(found, rank)) if len(found) else None
+        summary[f"lateness_{name}_frames"] = frames
+        summary[f"lateness_{name}_s"] = frames / fps if fps and frames is not None else None
+    return summary
+
+
+def _mean(rows: Sequence[dict[str, Any]], keys: Collection[str]) -> dict[str, float]:
+    values = {key: [row[key] for row in rows if row.get(key) is not None] for key in keys}
+    return {key: float(np.mean(found)) for key, found in values.items() if found}
+
+
+def _joint(scores: Sequence[RecordingScore]) -> dict[str, float | None]:
+    frames = sum(score.joint_frames for score in scores)
+    joint = {"joint_accuracy": _percent(sum(score.joint_hits for score in scores), frames)}
+    if scores[0].majority_hits is not None:
+        joint["majority_accuracy"] = _percent(sum(score.majority_hits or 0 for score in scores), frames)
+    return joint
+
+
+def summarize(
+    scores: Sequence[RecordingScore], average: str = "per-video", background: Collection[str] = ()
+) -> dict[str, Any]:
+    """Plain data: the headline scores (means over tracks), then each track's and each recording's."""
+    if average not in AVERAGES:
+        raise InputError(f"average must be {' or '.join(AVERAGES)}, not {average!r}")
+    if not (scores := [score for score in scores if score.tracks]):
+        raise InputError("the truth has no labelled frame to score")
+    names = list(dict.fromkeys(name for score in scores for name in score.tracks))
+    recordings: dict[str, dict[str, Any]] = {}
+    for score in scores:
+        by_track = {name: _headline(track) for name, track in score.tracks.items()}
+        late = np.concatenate([track.segmental.lateness for track in score.tracks.values()])
+        row = _mean(list(by_track.values()), HEADLINE) | _joint([score])
+        recordings[score.name] = row | {
+            "participant": score.participant,
+            "tracks": by_track,
+            "lateness": late.tolist(),
+        }
+
+    rows, tracks = list(recordings.values()), {}
+    for name in names:
+        pooled = _pool([score.tracks[name] for score in scores if name in score.tracks])
+        own = [row["tracks"][name] for row in rows if name in row["tracks"]]
+        tracks[name] = (_headline(pooled) if average == "pooled" else _mean(own, HEADLINE)) | _details(pooled)
+
+    summary: dict[str, Any] = _mean(list(tracks.values()), HEADLINE)
+    if len(names) > 1 or any(track.joint for track in scores[0].tracks.values()):
+        summary |= _joint(scores) if average == "pooled" else _mean(rows, _joint(scores))
+    if average == "per-video":
+        summary["deviation"] = {
+            key: float(np.std([row[key] for row in rows if row[key] is not None])) for key in summary
+        }
+    lateness = np.array([frames for row in rows for frames in row["lateness"]], int)
+    summary |= lateness_summary(lateness, scores[0].fps)
+    return summary | {
+        "average": average,
+        "background": list(background),
+        "tracks": tracks,
+        "recordings": recordings,
+    }

@@ -1,0 +1,1 @@
+"""The segmentor and its parts, registered in `mmaction.registry.MODELS`."""

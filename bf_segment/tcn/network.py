@@ -1,0 +1,105 @@
+"""The network: a generator stage, then refinement stages that each read the one before."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from bf_segment.errors import InputError, require_count
+from bf_segment.tcn import torch_backend
+from bf_segment.tcn.packing import Layers, Packing
+from bf_segment.tcn.plan import StagePlan, TapPlan
+
+RunStage = Callable[[Tensor, Layers, StagePlan, Packing, float], Tensor]
+
+
+def _uniform(*shape: int, fan_in: int) -> nn.Parameter:
+    """Drawn as `nn.Conv1d` draws its weights and biases."""
+    return nn.Parameter(torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5))
+
+
+class Stage(nn.Module):
+    """1x1 in, dilated residual layers, 1x1 out. The published parameters, stacked over layers."""
+
+    fold_index: Tensor
+
+    def __init__(self, plan: StagePlan, in_channels: int, channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.plan = plan
+        layers, kernels = len(plan.kernels), len(plan.kernels[0])
+        self.entry = nn.Linear(in_channels, channels)
+        self.taps = _uniform(layers, kernels, 3, channels, channels, fan_in=3 * channels)  # in x out
+        self.tap_bias = _uniform(layers, kernels, channels, fan_in=3 * channels)
+        self.mix = _uniform(layers, kernels, channels, channels, fan_in=kernels * channels)
+        self.mix_bias = _uniform(layers, channels, fan_in=kernels * channels)
+        self.exit = nn.Linear(channels, out_channels)
+        fold_index = [
+            plan.first_taps[layer] + plan.offsets[layer].index(offset)
+            for layer in range(layers)
+            for kernel in plan.kernels[layer]
+            for offset in kernel
+        ]
+        self.register_buffer("fold_index", torch.tensor(fold_index), persistent=False)
+
+    def layers(self) -> Layers:
+        """A dual layer's convolutions and their fusion are all linear, so they fold into 3 to 6 taps."""
+        if not self.plan.dual:
+            return Layers(self.taps.flatten(0, 2), self.tap_bias[:, 0], self.mix[:, 0], self.mix_bias)
+        with torch.autocast(self.taps.device.type, enabled=False):
+            fused = (self.taps @ self.mix[:, :, None]).flatten(0, 2)
+            taps = fused.new_zeros(self.plan.first_taps[-1], *fused.shape[1:])
+            bias = self.mix_bias + (self.tap_bias[:, :, None] @ self.mix).sum((1, 2))
+        return Layers(taps.index_add(0, self.fold_index, fused), bias, None, None)
+
+
+class Network(nn.Module):
+    """Multi-stage TCN over packed recordings. `class_counts` has one entry, and one softmax, a track."""
+
+    def __init__(
+        self,
+        plan: TapPlan,
+        in_channels: int,
+        class_counts: Sequence[int],
+        channels: int,
+        dropout: float,
+        backend: str = "torch",
+    ) -> None:
+        super().__init__()
+        require_count("channels", channels, 1, 4096)
+        if not 0 <= dropout < 1:
+            raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")
+        if backend not in ("torch", "triton"):
+            raise InputError(f"backend must be 'torch' or 'triton', not {backend!r}")
+        self.plan, self.class_counts, self.dropout, self.backend = plan, list(class_counts), dropout, backend
+        self.channels, scores = channels, sum(class_counts)
+        self.stages = nn.ModuleList(
+            Stage(stage, scores if index else in_channels, channels, scores)
+            for index, stage in enumerate(plan.stages)
+        )
+
+    def active_backend(self) -> str:
+        """The back end that runs where the weights now lie: PyTorch wherever Triton does not apply."""
+        if self.backend == "triton":
+            from bf_segment.tcn.triton_backend import applies
+
+            if applies(next(self.parameters()), self.channels):
+                return "triton"
+        return "torch"
+
+    def _run_stage(self) -> RunStage:
+        if self.active_backend() == "triton":
+            from bf_segment.tcn.triton_backend import run_stage
+
+            return run_stage
+        return torch_backend.run_stage
+
+    def forward(self, x: Tensor, packing: Packing, training: bool = True) -> Tensor:
+        """(N, in_channels) to every stage's logits, (stages, N, all tracks' classes)."""
+        run_stage, dropout = self._run_stage(), self.dropout if training and self.training else 0.0
+        logits: list[Tensor] = []
+        for stage in self.stages:
+            assert isinstance(stage, Stage)
+            if logits:
+                x = torch.cat([track.softmax(1) for track in logits[-1].split(self.class_counts, 1)], 1)
+            logits.append(stage.exit(run_stage(stage.entry(x), stage.layers(), stage.plan, packing, dropout)))
+        return torch.stack(logits)

@@ -1,0 +1,36 @@
+"""What the back ends are given: recordings packed end to end, and a stage's folded weights."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Packing:
+    """Where each recording lies among the rows of an (N, C) array. Rows past the last are filler."""
+
+    def __init__(self, lengths: Sequence[int], device: torch.device, rows: int | None = None) -> None:
+        self.spans = list(pairwise(accumulate(lengths, initial=0)))
+        self.rows = sum(lengths) if rows is None else rows
+        self.device = device
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        """(2, N): each row's recording's start and end, both 0 on filler rows."""
+        bounds = torch.zeros(2, self.rows, dtype=torch.int32, device=self.device)
+        for start, end in self.spans:  # fills, since a copy from the host would wait for the GPU
+            bounds[0, start:end] = start
+            bounds[1, start:end] = end
+        return bounds
+
+
+class Layers(NamedTuple):
+    """A stage's layers, each `x + dropout(relu(sum_k x[t + offset_k] @ tap_k + bias) [@ mix + bias])`."""
+
+    taps: Tensor  # (all layers' taps, C, C), in the order of `StagePlan.offsets`
+    tap_bias: Tensor  # (layers, C)
+    mix: Tensor | None  # (layers, C, C); None in a generator, where it is folded into the taps
+    mix_bias: Tensor | None  # (layers, C)

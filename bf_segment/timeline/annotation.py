@@ -1,0 +1,130 @@
+"""Intervals as a file gave them, and their conversion to one label a frame."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bf_segment.errors import InputError, require_positive
+from bf_segment.timeline.model import (
+    DEFAULT_TRACK,
+    MAX_FRAMES,
+    UNLABELLED,
+    Timeline,
+    Track,
+    base_actions,
+    joint_name,
+    natural_order,
+)
+
+
+class Interval(NamedTuple):
+    """From `start` up to but not including `end`, in the annotation's unit."""
+
+    start: float
+    end: float
+    label: str
+    track: str
+    place: str
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One recording's intervals, in frames or seconds."""
+
+    path: Path
+    intervals: list[Interval]
+    in_seconds: bool = False
+    fps: float | None = None  # the rate that the file states or its format implies
+    complete: bool = False  # the format labels every frame, so its length must match the recording's
+    dated: bool = False  # times count from 1970, not from the recording's start
+    media: dict[str, float | None] = field(default_factory=dict)  # files played in turn, and their seconds
+    track_files: dict[str, Path] = field(default_factory=dict)  # where tracks came from several files
+
+    @property
+    def tracks(self) -> list[str]:
+        return list(dict.fromkeys([*self.track_files, *(i.track for i in self.intervals)])) or [DEFAULT_TRACK]
+
+    def error(self, interval: Interval, cause: str) -> InputError:
+        return InputError(cause, self.track_files.get(interval.track, self.path), interval.place)
+
+    def window(self, start: float, end: float = math.inf) -> "Annotation":
+        """The part between two times, counted from the first."""
+        inside = [
+            i._replace(start=max(i.start, start) - start, end=min(i.end, end) - start)
+            for i in self.intervals
+            if i.end > start and i.start < end
+        ]
+        return replace(self, intervals=inside, dated=False)
+
+    def _in_frames(self, fps: float | None) -> Iterator[tuple[int, int, Interval]]:
+        if fps is not None:
+            require_positive("the frame rate", fps)
+        if self.in_seconds and fps is None and self.intervals:
+            raise InputError("its times are seconds, so it needs a frame rate (--fps)", self.path)
+        scale = (fps or 1) if self.in_seconds else (fps / self.fps if fps and self.fps else 1)
+        for interval in self.intervals:
+            if interval.end < interval.start or interval.start < 0:
+                cause = "it starts before the recording" if interval.start < 0 else "it ends before it starts"
+                raise self.error(interval, cause)
+            if interval.end * scale > MAX_FRAMES:
+                raise self.error(interval, f"it runs past the limit of {MAX_FRAMES:,} frames")
+            # The nearest frame, since files round their times.
+            yield int(interval.start * scale + 0.5), int(interval.end * scale + 0.5), interval
+
+    def length(self, fps: float | None) -> int:
+        """Frames up to the end of the last interval."""
+        return max((end for _, end, _ in self._in_frames(fps)), default=0)
+
+    def overlaps(self, fps: float | None) -> list[InputError]:
+        """An error for each interval that begins while another action of its track is under way."""
+        found: list[InputError] = []
+        running: dict[str, tuple[int, Interval]] = {}
+        for start, end, interval in sorted(self._in_frames(fps)):
+            until, other = running.get(interval.track, (0, interval))
+            if start < min(until, end) and other.label != interval.label:
+                cause = f"'{interval.label}' overlaps '{other.label}' ({other.place})"
+                found.append(self.error(interval, f"{cause}; if actions do run at once, use --concurrent"))
+            if end > until:
+                running[interval.track] = end, interval
+        return found
+
+    def timeline(
+        self,
+        fps: float | None = None,
+        frames: int | None = None,
+        gap: str | None = None,
+        concurrent: bool = False,
+        tracks: list[str] | None = None,
+    ) -> Timeline:
+        """One label a frame. Gaps are unlabelled, the class `gap`, or if `concurrent` the empty set."""
+        fps = self.fps if fps is None else fps
+        if not concurrent and (overlaps := self.overlaps(fps)):
+            raise overlaps[0]
+        frames = self.length(fps) if frames is None else frames
+        changes: dict[str, dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        for start, end, interval in self._in_frames(fps):
+            actions = base_actions(interval.label) if concurrent else [interval.label]
+            changes[interval.track][min(start, frames)].update(actions)
+            changes[interval.track][min(end, frames)].subtract(actions)
+        return Timeline(
+            {name: _track(changes[name], frames, gap, concurrent) for name in tracks or self.tracks}, fps
+        )
+
+
+def _track(changes: dict[int, Counter[str]], frames: int, gap: str | None, joint: bool) -> Track:
+    edges = sorted({0, frames, *changes})
+    active: Counter[str] = Counter()
+    names: list[str | None] = []
+    for start, _ in pairwise(edges):
+        active += changes.get(start, Counter())
+        names.append(joint_name(active) if active or (joint and gap is None) else gap)
+    classes = sorted({name for name in names if name is not None}, key=natural_order)
+    index: dict[str | None, int] = {name: i for i, name in enumerate(classes)}
+    labels = np.array([index.get(name, UNLABELLED) for name in names], np.int32)
+    return Track(tuple(classes), labels.repeat(np.diff(edges).astype(int)), joint=joint)

@@ -1,0 +1,31 @@
+"""Reading and drawing on video. PyAV is imported only by the modules that decode or encode."""
+
+from pathlib import Path
+
+VIDEO_SUFFIXES = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".mkv",
+    ".webm",
+    ".avi",
+    ".ts",
+    ".mts",
+    ".m2ts",
+    ".mpg",
+    ".mpeg",
+    ".wmv",
+)
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
+
+
+def is_video(path: Path) -> bool:
+    """A video file, or a folder of frames."""
+    if path.is_dir():
+        pictures = False
+        for child in path.iterdir():
+            if child.is_dir() or child.suffix.lower() in (*VIDEO_SUFFIXES, ".npy"):
+                return False
+            pictures |= child.suffix.lower() in IMAGE_SUFFIXES
+        return pictures
+    return path.suffix.lower() in VIDEO_SUFFIXES

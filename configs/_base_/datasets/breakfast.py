@@ -1,0 +1,2 @@
+_base_ = ["./mstcn_layout.py"]
+data = dict(root="data/breakfast", fps=15)

@@ -1,0 +1,15 @@
+# A fold in a minute or two on one core: 5 steps a second and a smaller network. 4.2 s of delay.
+_base_ = ["./bf_mstcn_wmax1.py"]
+step_s = 0.2
+model = dict(
+    head=dict(
+        num_generator_layers=7,
+        num_refinement_layers=7,
+        num_refinements=2,
+        channels=64,
+        loss=dict(smoothing=0.15),
+    ),
+)
+train_dataloader = dict(batch_size=1)
+train_cfg = dict(max_epochs=25)
+auto_scale_lr = dict(base_batch_size=1)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from bf_segment.errors import InputError
+
 StrPath = str | os.PathLike[str]
 
 
@@ -32,3 +34,16 @@ def write_text(target: StrPath, text: str) -> None:
     """Write UTF-8 text atomically, with its line ends as given."""
     with atomic_path(target) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
+
+
+def refuse_to_overwrite(target: StrPath, *inputs: StrPath) -> None:
+    """An output must never replace what it is made from."""
+    if Path(target).exists() and any(
+        Path(given).exists() and Path(target).samefile(given) for given in inputs
+    ):
+        raise InputError("is an input of this command; choose another name for the output", target)
+
+
+def visible(folder: Path) -> list[Path]:
+    """What a folder holds, without hidden files and Office's lock files."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))

@@ -12,8 +12,12 @@ except ImportError as error:
         " && pip install --force-reinstall --no-deps opencv-python-headless`"
     ) from error
 
+import bf_segment.datasets.frames
 import bf_segment.datasets.segmentation
+import bf_segment.engine.boosting_loop
 import bf_segment.engine.checkpoint_hook
 import bf_segment.engine.hooks
 import bf_segment.evaluation.segmental_metric
-import bf_segment.models.segmentor  # noqa: F401
+import bf_segment.models.crf_head
+import bf_segment.models.segmentor
+import bf_segment.models.timm_backbone  # noqa: F401

@@ -2,7 +2,18 @@
 
 import bf_segment.plugin  # noqa: F401
 from bf_segment.apis.config import load_config
+from bf_segment.apis.inference import export_onnx, import_weights, inference_segmentor, init_segmentor
 from bf_segment.apis.resolve import resolve_config
-from bf_segment.apis.training import test, train
+from bf_segment.apis.testing import test
+from bf_segment.apis.training import train
 
-__all__ = ["load_config", "resolve_config", "test", "train"]
+__all__ = [
+    "export_onnx",
+    "import_weights",
+    "inference_segmentor",
+    "init_segmentor",
+    "load_config",
+    "resolve_config",
+    "test",
+    "train",
+]

@@ -5,22 +5,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 from mmengine.dist import is_main_process
 
 from bf_segment.apis.config import load_config
+from bf_segment.apis.frame_model import complete_frame_model, is_frame_model
 from bf_segment.apis.recipe import apply_recipe, plan_delay
-from bf_segment.crf.joint_actions import mine, training_labels
+from bf_segment.crf.joint_actions import DEFAULT_MIN_SUPPORT, frequent_combinations, mine, training_labels
 from bf_segment.errors import InputError, require_positive
 from bf_segment.files import StrPath
 from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.models.parts import build_part
+from bf_segment.models.preprocessor import encode_targets
 from bf_segment.models.segmentor import ActionSegmentor
 from bf_segment.timeline.counts import class_frames, combination_frames
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_MIN_SUPPORT = 0.005
+
+def default_work_dir(cfg: Config) -> str:
+    return str(Path("work_dirs", Path(cfg.filename or "run").stem))
 
 
 def data_spec(cfg: Config) -> DataSpec:
@@ -59,6 +64,14 @@ def complete_model(
         return build_part(cfg.model, ActionSegmentor)
     except InputError as error:
         raise InputError(error.cause, cfg.filename, "model") from None
+
+
+def check_model(cfg: Config, fps: float | None) -> ActionSegmentor:
+    """A config's model without its data: the right delay, but not the right inputs or classes."""
+    tracks = cfg.get("model", {}).get("tracks") or {"action": ["a", "b"]}
+    if (loss := cfg.get("model", {}).get("head", {}).get("loss")) is not None:
+        loss["class_weight"] = None
+    return complete_model(cfg, {"tracks": tracks, "fps": fps}, 4, None)
 
 
 def stride_for(cfg: Config, fps: float | None) -> int:
@@ -105,7 +118,7 @@ def attach_data(cfg: Config, corpus: Corpus) -> None:
     majority = dict(zip(corpus.classes, max(together, key=together.__getitem__, default=()), strict=False))
     for side in "train", "val", "test":
         loader = cfg.get(f"{side}_dataloader")
-        if not loader or (side != "train" and not getattr(corpus.split, side)):
+        if not loader or not getattr(corpus.split, side):
             cfg[f"{side}_dataloader"] = cfg[f"{side}_cfg"] = None
             if side != "train":
                 cfg[f"{side}_evaluator"] = None
@@ -126,7 +139,7 @@ def describe(corpus: Corpus) -> list[str]:
     kind = f"{'synthetic ' * corpus.synthetic}{corpus.modality}"
     train, val, test = map(len, corpus.split)
     lines = [
-        f"Data: {corpus.spec.root} ({corpus.layout} layout, {kind}, {corpus.expected.width} values a frame, {rate})",
+        f"Data: {corpus.spec.root} ({corpus.layout} layout, {kind}, {corpus.expected.width or 'no'} values a frame, {rate})",
         f"Fold {corpus.fold}: {train} recordings to train on, {val} to validate, {test} to test",
         *corpus.notes,
     ]
@@ -147,6 +160,11 @@ def resolve_config(
         config, {**(options or {}), **{key: value for key, value in chosen.items() if value is not None}}
     )
     corpus = Corpus(data_spec(cfg)).checked()
+    cfg.setdefault("work_dir", default_work_dir(cfg))
+    if is_frame_model(cfg):
+        complete_frame_model(cfg, corpus, stride_for(cfg, corpus.fps))
+        attach_data(cfg, corpus)
+        return cfg
     if corpus.expected.width is None:
         raise InputError("holds video; `bf-segment train` extracts its features first", corpus.spec.root)
     tracks = model_tracks(cfg, corpus)
@@ -158,13 +176,18 @@ def resolve_config(
     columns = corpus.expected.columns
     facts = {
         "tracks": tracks,
-        "joint": corpus.spec.concurrent,
+        "joint": bool(corpus.spec.concurrent),
         "fps": corpus.fps,
         "columns": columns and list(columns),
     }
+    facts["made_by"] = corpus.extractor and corpus.extractor["weights"]
+    if (head := cfg.get("model", {}).get("head", {})).get("type") == "CRFHead" and head.get("model") == "A":
+        labels = np.concatenate(
+            [encode_targets(example.timeline, tracks) for example in corpus.side("train")]
+        )
+        head.combinations = frequent_combinations(labels, cfg.get("min_support", DEFAULT_MIN_SUPPORT))
     model = complete_model(cfg, facts, corpus.expected.width, corpus.modality)
     attach_data(cfg, corpus)
-    cfg.setdefault("work_dir", str(Path("work_dirs", Path(cfg.filename or "run").stem)))
     if is_main_process():
         classes = [
             f"Track {name}: {', '.join(own) if len(own) < 13 else f'{len(own)} classes'}"

@@ -8,13 +8,13 @@ import numpy as np
 from bf_segment.chain import recursions
 
 # Scores further than this below the best count as this far, so that some path always keeps a weight.
-_FLOOR = -230.0
+FLOOR = -230.0
 
 
 def weights(scores: np.ndarray, axis: int | None = -1) -> np.ndarray:
     """`exp(scores)` in float64, scaled so that the largest is 1."""
     shifted = np.subtract(scores, scores.max(axis, keepdims=True), dtype=np.float64)
-    return np.exp(np.maximum(shifted, _FLOOR, out=shifted), out=shifted)
+    return np.exp(np.maximum(shifted, FLOOR, out=shifted), out=shifted)
 
 
 class Posterior(NamedTuple):
@@ -23,7 +23,6 @@ class Posterior(NamedTuple):
     marginals: np.ndarray
     forwards: np.ndarray
     backwards: np.ndarray
-    totals: np.ndarray  # (T,) what normalises the marginals of each edge to the next step
     log_partition: float
 
 
@@ -46,6 +45,9 @@ class Chain:
         for moves, table in zip(self.moves, transitions, strict=True):
             moves[: len(table), : len(table)] = weights(table, None)
         self.reverse = np.ascontiguousarray(self.moves.transpose(0, 2, 1))
+        self._members = np.hstack(
+            [np.eye(size)[own] for size, own in zip(self.sizes, self.classes, strict=True)]
+        )
         coupled = np.zeros(self.states)
         for (first, second), table in (couplings or {}).items():
             coupled += table[self.classes[first], self.classes[second]]
@@ -71,20 +73,18 @@ class Chain:
             )
         return np.multiply(product, self._coupling, out=product)
 
-    def by_factor(self, beliefs: np.ndarray) -> list[np.ndarray]:
-        """Sum (T, states) beliefs down to each factor's classes."""
-        if len(self.sizes) == 1:
-            return [beliefs]
-        return [beliefs @ np.eye(size)[own] for size, own in zip(self.sizes, self.classes, strict=True)]
+    def by_class(self, beliefs: np.ndarray) -> np.ndarray:
+        """Sum (T, states) beliefs down to each factor's classes, side by side."""
+        return beliefs if len(self.sizes) == 1 else beliefs @ self._members
 
     def posterior(self, scores: np.ndarray, best: bool = False) -> Posterior:
         """Forward-backward. With `best`, the marginals are those of the best path through each state."""
         evidence = self.evidence(scores)
         forwards, log_total = recursions.forward(evidence, np.ones(self.states), self.moves, self.sizes, best)
-        marginals, backwards, totals = recursions.backward(evidence, forwards, self.reverse, self.sizes, best)
+        marginals, backwards = recursions.backward(evidence, forwards, self.reverse, self.sizes, best)
         log_total += sum(float(part.max(1).sum(dtype=np.float64)) for part in self.split(scores))
         log_total += len(scores) * self._log_scales[0] + (len(scores) - 1) * self._log_scales[1]
-        return Posterior(marginals, forwards, backwards, totals, log_total)
+        return Posterior(marginals, forwards, backwards, log_total)
 
     def best_path(self, scores: np.ndarray) -> np.ndarray:
         """Viterbi: (T,) states."""

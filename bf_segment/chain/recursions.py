@@ -75,16 +75,16 @@ def forward(
 @_compiled
 def backward(
     evidence: np.ndarray, forwards: np.ndarray, reverse: np.ndarray, sizes: np.ndarray, best: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Marginals; each step's belief given the steps from it on; and what normalises each step's marginal."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Marginals, and each step's belief given the steps from it on."""
     steps, states = evidence.shape
-    marginals, beliefs, totals = np.empty_like(evidence), np.empty_like(evidence), np.empty(steps)
+    marginals, beliefs = np.empty_like(evidence), np.empty_like(evidence)
     message, spare = np.ones(states), np.empty(states)
     for t in range(steps - 1, -1, -1):
-        totals[t] = _weigh(forwards[t], message, marginals[t])
+        _weigh(forwards[t], message, marginals[t])
         _weigh(evidence[t], message, beliefs[t])
         advance(beliefs[t], reverse, sizes, best, message, spare)
-    return marginals, beliefs, totals
+    return marginals, beliefs
 
 
 @_compiled
@@ -117,6 +117,9 @@ def backtrack(forwards: np.ndarray, reverse: np.ndarray, classes: np.ndarray) ->
     for t in range(len(path) - 1, -1, -1):
         for state in range(len(weight)):
             weight[state] = forwards[t, state]
+        if t < len(path) - 1 and path[t + 1] < 0:
+            path[t] = -1
+            continue
         for factor in range(len(classes) if t < len(path) - 1 else 0):
             into, own = reverse[factor, classes[factor, path[t + 1]]], classes[factor]
             for state in range(len(weight)):

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bf_segment.errors import InputError
-from bf_segment.timeline.model import NO_ACTION, Track, base_actions, joint_name, natural_order
+from bf_segment.timeline.counts import class_frames, combination_frames
+from bf_segment.timeline.model import NO_ACTION, Timeline, Track, base_actions, joint_name, natural_order
 
+DEFAULT_MIN_SUPPORT = 0.002
 _RESOLUTION = 20_000  # rows given to Apriori, however long the recordings
 
 
@@ -60,9 +63,47 @@ def training_labels(track: Track, classes: Sequence[str]) -> np.ndarray:
     return track.recode(classes).labels
 
 
-def concurrency(frames: Mapping[tuple[str, ...], int]) -> dict[int, float]:
-    """The share of frames with each number of actions under way, over all tracks."""
-    counts = Counter[int]()
-    for names, count in frames.items():
-        counts[sum(len(base_actions(name)) for name in names)] += count
-    return {size: counts[size] / counts.total() for size in sorted(counts)}
+def joint_action_report(timelines: Sequence[Timeline], min_support: float) -> dict[str, Any]:
+    """Each track's joint actions with their supports, and the share of frames with so many actions at once."""
+    tracks, at_once = list(timelines[0].tracks), Counter[int]()
+    for names, count in combination_frames(timelines, tracks).items():
+        at_once[sum(len(base_actions(name)) for name in names)] += count
+    return {
+        "joint_actions": {track: mine(class_frames(timelines, track), min_support) for track in tracks},
+        "actions_at_once": {size: at_once[size] / at_once.total() for size in sorted(at_once)},
+    }
+
+
+def frequent_combinations(labels: np.ndarray, min_support: float) -> list[list[int]]:
+    """Model A's classes: the rows of (T, tracks) labels that have enough support, the commonest first."""
+    rows, counts = np.unique(labels[(labels >= 0).all(1)], axis=0, return_counts=True)
+    if not len(rows):
+        raise InputError("no training frame is labelled in every track, which model A needs")
+    order = np.argsort(-counts, kind="stable")
+    return list(rows[order[: max(1, int((counts >= min_support * counts.sum()).sum()))]].tolist())
+
+
+def nearest_combinations(
+    labels: np.ndarray, combinations: np.ndarray, classes: Sequence[Sequence[str]]
+) -> np.ndarray:
+    """For each row of labels, the combination that differs from it in the fewest actions, subsets first."""
+
+    def actions(row: Sequence[int]) -> set[tuple[int, str]]:
+        return {
+            (track, action)
+            for track, label in enumerate(row)
+            for action in base_actions(classes[track][label])
+        }
+
+    kept = [actions(row) for row in combinations.tolist()]
+
+    def nearest(row: list[int]) -> int:
+        own = actions(row)
+        return (
+            min(range(len(kept)), key=lambda i: (len(kept[i] - own), len(own - kept[i])))
+            if min(row) >= 0
+            else -1
+        )
+
+    rows, inverse = np.unique(labels, axis=0, return_inverse=True)
+    return np.array([nearest(row) for row in rows.tolist()])[inverse.ravel()]

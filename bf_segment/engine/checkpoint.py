@@ -73,6 +73,8 @@ def read_checkpoint(path: StrPath) -> dict[str, Any]:
 
 
 def restore_model(checkpoint: Mapping[str, Any], path: StrPath) -> ActionSegmentor:
+    if "extractor" in checkpoint:
+        raise InputError("is a frame model; give it to `extract` or `train` with --extractor", path)
     try:
         with torch.random.fork_rng(devices=[]):
             model = build_part(checkpoint["model"], ActionSegmentor)

@@ -24,7 +24,11 @@ def _description(runner: Any) -> dict[str, Any]:
     model = getattr(bare_model(runner), "config", None) or plain(runner.cfg.model)
     trained_on = {example.digest: example.name for example in corpus.side("train")}
     data = {"spec": plain(vars(corpus.spec)), "fingerprint": corpus.fingerprint(), "trained_on": trained_on}
-    return {"model": model, "data": data | {"synthetic": corpus.synthetic}}
+    description = {"model": model, "data": data | {"synthetic": corpus.synthetic}}
+    description["data"]["spec"] |= {"fold": corpus.fold, "modality": corpus.modality, "fps": corpus.fps}
+    return description | (
+        {"extractor": plain(runner.cfg.extractor)} if model["type"] == "Recognizer2D" else {}
+    )
 
 
 @HOOKS.register_module()

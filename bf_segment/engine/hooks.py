@@ -47,7 +47,8 @@ class PrepareSegmentorHook(Hook):
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         model = bare_model(runner)
-        if runner._resume or runner._train_loop is None or isinstance(runner._train_loop, dict):
+        training = runner._train_loop is not None and not isinstance(runner._train_loop, dict)
+        if runner._resume or not training or not isinstance(model, ActionSegmentor):
             return
         for key in "differences", "normalize", "stride":
             given = checkpoint["model"]["backbone"].get(key, getattr(model.backbone, key))
@@ -76,6 +77,8 @@ class PrepareSegmentorHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         model, examples = bare_model(runner), runner.train_dataloader.dataset.examples
+        if not isinstance(model, ActionSegmentor):
+            return
         if not model.backbone.fitted:
             dataset = runner.train_dataloader.dataset
             recordings = (dataset[index]["inputs"] for index in range(len(dataset)))
@@ -110,9 +113,8 @@ class FitDecoderHook(Hook):
 
     def after_train(self, runner: Any) -> None:
         trained = bare_model(runner)
-        if not (
-            is_main_process() and trained.decoder and trained.decoder.wants_fit and trained.head.fits_decoder
-        ):
+        decoder = getattr(trained, "decoder", None)
+        if not (is_main_process() and decoder and decoder.wants_fit and trained.head.fits_decoder):
             return
         if runner.val_loop is None:
             runner.logger.warning(
@@ -122,6 +124,7 @@ class FitDecoderHook(Hook):
         path = Path(runner.work_dir, "best.pth")
         checkpoint = read_checkpoint(path)
         model = restore_model(checkpoint, path).to(trained.backbone.center.device)
+        assert model.decoder is not None
         fit_decoder(model, runner.val_dataloader.dataset)
         write_checkpoint(checkpoint | {"state_dict": model.state_dict()}, path)
         for name, (cost, hysteresis) in zip(model.tracks, model.decoder.settings.tolist(), strict=True):

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -25,6 +26,13 @@ class _QuietRunner(Runner):
         self.console.setLevel(max(self.console.level, logging.WARNING))
         self.console.addFilter(lambda record: not record.getMessage().startswith("Exp name"))
         return logger
+
+
+class _GuestRunner(_QuietRunner):
+    """Leaves the config that a training run dumped in the work dir as it is."""
+
+    def dump_config(self) -> None:
+        pass
 
 
 @contextmanager
@@ -50,7 +58,7 @@ def process_group(launcher: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_runner(cfg: Config, quiet: bool = False) -> Iterator[Any]:
+def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator[Any]:
     """A Runner for a resolved config. Any number may come and go in one process."""
     cfg = cfg.copy()
     name = f"run-{uuid.uuid4().hex[:8]}"  # loggers and visualizers are kept by name for the life of a process
@@ -64,7 +72,10 @@ def open_runner(cfg: Config, quiet: bool = False) -> Iterator[Any]:
             "device_ids": None,
             "broadcast_buffers": False,
         }
-    runner = _QuietRunner.from_cfg(cfg)
+    warnings.filterwarnings(
+        "ignore", "Fail to import ``MultiScaleDeformableAttention|We do not initialize weights"
+    )
+    runner = (_QuietRunner if dump else _GuestRunner).from_cfg(cfg)
     if is_main_process() and not quiet:
         runner.console.setLevel(cfg.get("log_level", "INFO"))
     try:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 from mmaction.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
 from bf_segment.metrics import HEADLINE, score_recording, summarize
 from bf_segment.metrics.text import JOINT
-from bf_segment.timeline.model import Timeline
+from bf_segment.timeline.model import Timeline, Track
 
 
 @METRICS.register_module()
@@ -44,3 +46,27 @@ class SegmentalMetric(BaseMetric):
         self.summary = summarize([score for score, *_ in results], self.average, self.background)
         self.timelines = {score.name: (predicted, true) for score, predicted, true in results}
         return {key: self.summary[key] for key in (*HEADLINE, *JOINT) if key in self.summary}
+
+
+@METRICS.register_module()
+class FrameMetric(SegmentalMetric):
+    """The same scores for a frame model, whose frames are put back in order video by video."""
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for sample in data_samples:
+            # MMAction2 1.1 and 1.2 keep labels in different fields.
+            labels = (
+                sample[f"{kind}_label"] if f"{kind}_label" in sample else sample[f"{kind}_labels"]["item"]
+                for kind in ("pred", "gt")
+            )
+            self.results.append((sample["name"], sample["participant"], *map(int, labels)))
+
+    def compute_metrics(self, results: list[Any]) -> dict[str, float]:
+        classes, recordings = tuple(self.dataset_meta["classes"]), []
+        for (name, participant), frames in groupby(results, key=lambda frame: frame[:2]):
+            labels = np.array([frame[2:] for frame in frames]).T
+            predicted, true = (Timeline({"frame model": Track(classes, own)}) for own in labels)
+            recordings.append(
+                (score_recording(predicted, true, name, participant, self.background), predicted, true)
+            )
+        return super().compute_metrics(recordings)

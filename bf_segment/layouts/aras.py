@@ -49,4 +49,4 @@ def aras(spec: DataSpec) -> Catalog:
     entries = {path.stem: Entry(path.stem, path, partial(annotate, path)) for path in days}
     names, half, two_thirds = list(entries), len(entries) // 2, 2 * len(entries) // 3
     folds = {0: Split(names[:half], names[half:two_thirds], names[two_thirds:])}
-    return Catalog("sensors", fps, entries, folds, tracks=list(spec.tracks or _TRACKS), open=open_day)
+    return Catalog("sensors", fps, entries, folds, tracks=spec.chosen_tracks(_TRACKS, _TRACKS), open=open_day)

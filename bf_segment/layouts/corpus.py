@@ -37,7 +37,8 @@ def read_mapping(path: Path) -> tuple[str, ...]:
 class Corpus:
     """Reading goes on past a fault, so that `problems` lists them all. `checked()` raises the first."""
 
-    def __init__(self, spec: DataSpec) -> None:
+    def __init__(self, spec: DataSpec, lone_ok: bool = False) -> None:
+        """With `lone_ok`, a single participant is no fault: nothing is held out."""
         self.spec, self.layout = spec, detect_layout(spec)
         self.catalog = LAYOUTS[self.layout][0](spec)
         self.modality = self.catalog.modality
@@ -45,14 +46,15 @@ class Corpus:
         self.problems: list[InputError] = []
         self.notes = list(self.catalog.notes)
 
-        self._split_up()
+        self.extractor: dict[str, Any] | None = None  # what made the features, if they say
+        self._split_up(lone_ok)
         self._annotations = self._each(self._annotate, list(self._files))
         self._settle_tracks()
         self.expected = self._expected()
         self.examples = self._each(self._load, [name for name in self._annotations if name in self._files])
         self._check_classes()
         self._check_extractor()
-        self._check_sides()
+        self.problems += self.shared_recordings(self.fold) if isinstance(self.fold, int) else []
         if trimmed := [example.surplus for example in self.examples.values() if example.surplus]:
             self.notes.append(
                 f"Trimmed {len(trimmed)} recordings to the shorter of features and labels, "
@@ -76,7 +78,7 @@ class Corpus:
 
     def fingerprint(self) -> str:
         """Changes with any feature value, label or side of a recording."""
-        digest = hashlib.sha256(repr((self.split, self.fps)).encode())
+        digest = hashlib.sha256(repr((self.split, self.expected, self.extractor)).encode())
         for example in self.examples.values():
             digest.update(
                 repr((example.name, example.participant, example.digest, example.timeline.segments)).encode()
@@ -99,11 +101,15 @@ class Corpus:
                 found[name] = read(name)
         return found
 
-    def _split_up(self) -> None:
+    def _split_up(self, lone_ok: bool) -> None:
         spec, entries = self.spec, self.catalog.entries
         people = {name: entry.participant for name, entry in entries.items() if name not in spec.exclude}
         folds = self.catalog.folds or splits.grouped_folds(people, spec.folds)
-        self.fold = ALL if spec.fold == ALL else splits.pick_fold(folds, spec.fold, spec.root)
+        self.fold = (
+            ALL
+            if spec.fold == ALL or (lone_ok and not folds)
+            else splits.pick_fold(folds, spec.fold, spec.root)
+        )
 
         def file(name: str) -> Path:
             stored = self.modality == "video" and spec.features
@@ -138,17 +144,24 @@ class Corpus:
                 f"no such file, though {name} is part of the data set; to go without it, use --exclude {name}"
             )
             raise InputError(cause, self._files[name])
-        if self.catalog.tracks is None:
-            return annotation
-        return replace(
-            annotation, intervals=[i for i in annotation.intervals if i.track in self.catalog.tracks]
-        )
+        return annotation
 
     def _settle_tracks(self) -> None:
         used = {
             interval.track for annotation in self._annotations.values() for interval in annotation.intervals
         }
-        self.catalog.tracks = self.catalog.tracks or sorted(used, key=natural_order)
+        found = sorted(used, key=natural_order)
+        tracks = self.catalog.tracks or (found if self.problems else self.spec.chosen_tracks(found, found))
+        self.catalog.tracks = tracks
+        for name, annotation in self._annotations.items():
+            self._annotations[name] = replace(
+                annotation, intervals=[i for i in annotation.intervals if i.track in tracks]
+            )
+        teams = any(annotation.concurrent for annotation in self._annotations.values())
+        concurrent = teams if self.spec.concurrent is None else self.spec.concurrent
+        self.spec = replace(
+            self.spec, concurrent=concurrent and self.layout == "folder"
+        )  # no other can overlap
         for track in self.catalog.tracks:
             if track not in used and not self.problems:
                 self.problems.append(
@@ -176,13 +189,13 @@ class Corpus:
                     )
                     widths.update([note["width"]] if note else array_widths(path, labelled))
                 else:
-                    table = describe(path, self.catalog.open, fps)
+                    table = describe(path, self.catalog.open, fps or annotation.fps)
                     rate = table.fps
                     logged.update(table.columns or () if table.events else ())
                     headers.update([table.columns] if table.columns else [])
                     widths[table.width] += 1
             rates.update([rate or annotation.fps] if rate or annotation.fps else [])
-        columns = tuple(sorted(logged, key=natural_order)) or _commonest(headers)
+        columns = tuple(self.spec.columns or sorted(logged, key=natural_order)) or _commonest(headers)
         fps = fps or _commonest(rates)
         if fps is None and self.modality == "video":
             self.checked()
@@ -225,7 +238,6 @@ class Corpus:
 
     def _check_extractor(self) -> None:
         """All features must come from one extractor, and it must not have trained on a held-out recording."""
-        self.extractor: dict[str, Any] | None = None
         arrays = [example.source for example in self.examples.values() if example.source.suffix == ".npy"]
         for index, path in enumerate(arrays):
             made_by = (read_note(path) or {}).get("extractor")
@@ -240,12 +252,14 @@ class Corpus:
             cause = f"comes from another fold's extractor, which trained on {min(seen)}; fold {self.fold} holds that out"
             self.problems.append(InputError(cause, arrays[0]))
 
-    def _check_sides(self) -> None:
-        digests = {name: example.digest for name, example in self.examples.items()}
-        for name, side, other, other_side in splits.shared(self.split, digests):
+    def shared_recordings(self, fold: int) -> list[InputError]:
+        """Recordings on two sides of a split, under one name or two."""
+        digests, problems = {name: example.digest for name, example in self.examples.items()}, []
+        for name, side, other, other_side in splits.shared(self.folds[fold], digests):
             twin = "" if name == other else f" as {other}, which has the same content"
-            cause = f"{name} is a {side} recording of fold {self.fold}, and also in {other_side}{twin}"
-            self.problems.append(InputError(cause, self._files[name]))
+            cause = f"{name} is a {side} recording of fold {fold}, and also in {other_side}{twin}"
+            problems.append(InputError(cause, self._files[name]))
+        return problems
 
     def shared_participants(self, fold: int) -> list[InputError]:
         """People on two sides of a split. Some protocols mean this, so it does not stop training."""

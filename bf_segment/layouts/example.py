@@ -15,9 +15,8 @@ from bf_segment.layouts.spec import Catalog, DataSpec
 from bf_segment.signals import Expected, Signals
 from bf_segment.signals.arrays import array_shape
 from bf_segment.timeline.annotation import Annotation
-from bf_segment.timeline.model import Timeline
+from bf_segment.timeline.model import Timeline, tolerance_frames
 
-_ASSUMED_FPS = 30  # for the tolerance alone, where nothing states a rate
 Opener = Callable[[Path, Expected, int | None], Signals]
 
 
@@ -41,10 +40,6 @@ class Example:
 class _Survey(NamedTuple):
     frames: int
     digest: str
-
-
-def tolerance_frames(tolerance_s: float, fps: float | None) -> int:
-    return max(1, round(tolerance_s * (fps or _ASSUMED_FPS))) if tolerance_s else 0
 
 
 @by_file
@@ -94,7 +89,7 @@ def load_example(
     features: Path | None,
 ) -> Example:
     """`features` is the file to read, or None for a video that has no features yet."""
-    entry, fps, read = catalog.entries[name], expected.fps, None
+    entry, fps, read, digest = catalog.entries[name], expected.fps, None, ""
     if catalog.modality == "video":
         assert fps is not None
         times, frames = _video_times(entry.source, fps)
@@ -110,17 +105,17 @@ def load_example(
                 )
             annotation = annotation.window(table.origin_s)
         labelled = annotation.length(fps)
-        # Only a square array leaves the orientation open: the published layouts all put time last.
-        time_axis = int(bool(catalog.mappings) and "" not in catalog.mappings) if is_array else None
         arguments = (
             features,
             catalog.open,
             expected._replace(frames=labelled if table and table.events else None),
-            time_axis,
+            catalog.time_axis,
         )
-        (frames, digest), read = _survey(*arguments), partial(_values, *arguments)
+        (frames, own_digest), read = _survey(*arguments), partial(_values, *arguments)
+        digest = digest or own_digest  # a video stays the same recording under any extractor
 
-    labelled, tolerance = annotation.length(fps), tolerance_frames(spec.tolerance_s, fps)
+    labelled = annotation.length(fps)
+    tolerance = tolerance_frames(spec.tolerance_s, fps, labelled)
     surplus = frames - labelled if annotation.complete else min(0, frames - labelled)
     if abs(surplus) > tolerance:
         cause = (
@@ -129,7 +124,9 @@ def load_example(
         raise InputError(
             f"{cause}; check the frame rate, or raise data.tolerance_s", features or entry.source
         )
-    timeline = annotation.timeline(fps, frames - max(0, surplus), spec.gap, spec.concurrent, catalog.tracks)
+    timeline = annotation.timeline(
+        fps, frames - max(0, surplus), spec.gap, bool(spec.concurrent), catalog.tracks
+    )
     return Example(name, entry.participant, features or entry.source, timeline, digest, surplus, read)
 
 

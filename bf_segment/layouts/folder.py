@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from bf_segment.errors import InputError
+from bf_segment.files import visible
 from bf_segment.layouts.cache import annotations_in
-from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source, visible
+from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source
 from bf_segment.layouts.splits import read_folds
 from bf_segment.signals import SIGNAL_SUFFIXES
 from bf_segment.timeline.annotation import Annotation
-from bf_segment.timeline.read import ANNOTATION_SUFFIXES
+from bf_segment.timeline.read import annotation_files
 from bf_segment.video import VIDEO_SUFFIXES, is_video
 
 ANNOTATION_FOLDERS = ("annotations", "labels", "phase_annotations")
@@ -23,7 +24,6 @@ _SOURCES = {
     "sensors": ["sensors"],
     "video": ["videos", "frames"],
 }
-_NOT_ANNOTATIONS = ("mapping", "readme", "license", "synthetic")
 Found = Annotation | InputError
 
 
@@ -113,19 +113,14 @@ def folder(spec: DataSpec) -> Catalog:
     root = Path(spec.root)
     modality, source_folder, sources = _sources(spec)
     home = next((root / name for name in ANNOTATION_FOLDERS if (root / name).is_dir()), root)
-    files = {
-        path
-        for path in [*visible(home), *root.glob("[!.]*.boris")]
-        if path.is_file()
-        and path.suffix.lower() in ANNOTATION_SUFFIXES
-        and path.stem.lower() not in _NOT_ANNOTATIONS
-    }
+    projects = set(root.glob("[!.]*.boris"))
+    files = projects | set(annotation_files(home))
     found: dict[str, list[tuple[str, Found]]] = defaultdict(list)
     for path in sorted(files):
         for name, where, annotation in _by_recording(path, sources, spec):
             found[name].append((where, annotation))
     if not found:
-        raise InputError("has no annotation files", home)
+        raise InputError("has no annotation with a segment in it", home)
 
     folds = read_folds(root / "folds", sorted(found))
     names = sorted({*found, *(name for split in folds.values() for side in split for name in side)})
@@ -142,5 +137,4 @@ def folder(spec: DataSpec) -> Catalog:
     }
     unused = sorted(sources.keys() - entries.keys() - set(spec.exclude))
     notes = [f"Left out for want of an annotation: {', '.join(unused)}."] if unused else []
-    tracks = list(spec.tracks) if spec.tracks else None
-    return Catalog(modality, spec.fps, entries, folds, {"": root / "mapping.txt"}, tracks, notes=notes)
+    return Catalog(modality, spec.fps, entries, folds, {"": root / "mapping.txt"}, time_axis=0, notes=notes)

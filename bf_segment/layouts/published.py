@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from bf_segment.errors import InputError
+from bf_segment.files import visible
 from bf_segment.layouts.cache import annotation_file
-from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source, visible
+from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source
 from bf_segment.layouts.splits import LEAVE_ONE_OUT, Split, grouped_folds, numbered, read_folds, read_list
 from bf_segment.signals import SIGNAL_SUFFIXES
 from bf_segment.timeline.annotation import Annotation
@@ -36,9 +36,7 @@ def _listed(folds: dict[int, Split]) -> list[str]:
 
 
 def suturing(spec: DataSpec) -> Catalog:
-    root, tracks = Path(spec.root), list(spec.tracks or ["gesture"])
-    for track in set(tracks) - set(_SUTURING_TRACKS):
-        raise InputError(f"the suturing set has no track '{track}', only {', '.join(_SUTURING_TRACKS)}", root)
+    root, tracks = Path(spec.root), spec.chosen_tracks(list(_SUTURING_TRACKS), ["gesture"])
     kinematics = ["kinematics_npy", "kinematics_with_filtration_npy"]
     modality, folder = choose_source(
         spec, {"features": ["features"], "kinematics": kinematics, "video": ["videos", "frames"]}

@@ -22,6 +22,7 @@ class DataSpec:
     modality: str | None = None
     features: str | None = None
     fps: float | None = None
+    columns: Sequence[str] | None = None
     tracks: Sequence[str] | None = None
     fold: int | str | None = None
     folds: int | str = 5
@@ -31,7 +32,7 @@ class DataSpec:
     optional: Sequence[str] = ()
     gap: str | None = None
     background: Sequence[str] = ()
-    concurrent: bool = False
+    concurrent: bool | None = None
     tolerance_s: float = 3.0
     source_lookahead_frames: int = 0
 
@@ -42,7 +43,7 @@ class DataSpec:
             raise InputError(f"data has no key '{key}'; it takes {', '.join(known)}")
         lists = {
             key: [data[key]]
-            for key in ("tracks", "exclude", "optional", "background")
+            for key in ("columns", "tracks", "exclude", "optional", "background")
             if isinstance(data.get(key), str)
         }
         spec = cls(**{**data, **lists, "root": str(data["root"])})
@@ -50,6 +51,12 @@ class DataSpec:
         if spec.fps is not None:
             require_positive("data.fps", spec.fps)
         return spec
+
+    def chosen_tracks(self, available: Sequence[str], default: Sequence[str]) -> list[str]:
+        tracks = list(available if list(self.tracks or ()) == [ALL] else self.tracks or default)
+        for track in set(tracks) - set(available):
+            raise InputError(f"has no track '{track}', only {', '.join(available)}", self.root)
+        return tracks
 
     def participant_of(self, name: str, pattern: str = r"^[^_]+") -> str:
         """The first group of the pattern in a recording's name, or all that it matches."""
@@ -81,7 +88,8 @@ class Catalog:
     entries: dict[str, Entry]
     folds: dict[int, Split] = field(default_factory=dict)  # empty if there are no split files
     mappings: dict[str, Path] = field(default_factory=dict)  # each track's list of classes
-    tracks: list[str] | None = None
+    tracks: list[str] = field(default_factory=list)  # empty if the annotations name them
+    time_axis: int = 1  # of a square array
     open: Callable[[Path, Expected, int | None], Signals] = open_signals
     notes: list[str] = field(default_factory=list)
 
@@ -105,7 +113,3 @@ def choose_source(spec: DataSpec, folders: Mapping[str, Sequence[str]]) -> tuple
         remedy = f"--modality {kind} or {other_kind}" if kind != other_kind else "--features FOLDER"
         raise InputError(f"has both {name} and {other_name}; choose with {remedy}", root)
     return found[0][0], root / found[0][1]
-
-
-def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))

@@ -1,5 +1,6 @@
 """What a segmentor asks of its parts, and how it builds them from plain data."""
 
+import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -26,6 +27,13 @@ def build_part(config: Mapping[str, Any], kind: type[P], **given: Any) -> P:
     except TypeError as error:
         raise InputError(f"{name}: {error}") from None
     return cls(**settings | given)
+
+
+def weights_digest(module: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for tensor in module.state_dict().values():
+        digest.update(tensor.cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 class Head(nn.Module):

@@ -1,6 +1,5 @@
 """Backbone, head and decoder as one model."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from bf_segment.errors import InputError, require_count, require_positive
 from bf_segment.models.decoder import FixedLagDecoder
 from bf_segment.models.feature_backbone import FeatureBackbone
 from bf_segment.models.gpu_step import GpuStep
-from bf_segment.models.parts import Head, build_part
+from bf_segment.models.parts import Head, build_part, weights_digest
 from bf_segment.models.preprocessor import SegmentationPreprocessor
 from bf_segment.online.delay import Delay, trace_lookahead
 from bf_segment.online.steps import ScalingStep, Step
@@ -31,7 +30,8 @@ class ActionSegmentor(BaseModel):
     """Labels every frame: backbone (a vector a step), head (scores), decoder (labels).
 
     `resolve_config` fills in the keyword arguments from the data: each track's classes, whether those
-    are sets of concurrent actions, the frame rate, the sensors' names, and what stored features foresaw.
+    are sets of concurrent actions, the frame rate, the sensors' names, what stored features foresaw, and
+    the digest of the extractor that made them.
     """
 
     def __init__(
@@ -45,13 +45,18 @@ class ActionSegmentor(BaseModel):
         fps: float | None = None,
         columns: Sequence[str] | None = None,
         source_lookahead_frames: int = 0,
+        made_by: str | None = None,
         augmentation: Settings | None = None,
     ) -> None:
         self.tracks = {name: tuple(classes) for name, classes in tracks.items()}
         super().__init__(SegmentationPreprocessor(self.tracks, fps, augmentation))
         parts = {"type": type(self).__name__, "backbone": backbone, "head": head, "decoder": decoder}
         facts = {"tracks": self.tracks, "joint": joint, "fps": fps, "columns": columns}
-        rest = {"source_lookahead_frames": source_lookahead_frames, "augmentation": augmentation}
+        rest = {
+            "source_lookahead_frames": source_lookahead_frames,
+            "made_by": made_by,
+            "augmentation": augmentation,
+        }
         self.config: dict[str, Any] = json.loads(
             json.dumps(parts | facts | rest)
         )  # plain data, for checkpoints
@@ -142,10 +147,7 @@ class ActionSegmentor(BaseModel):
             raise InputError(
                 "this model reads the whole recording, so it cannot stream; train it with --max-delay"
             )
-        digest = hashlib.sha256(repr((self.delay, self.tracks)).encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().contiguous().numpy().tobytes())
-        stream = self._stream(live=True, model_id=digest.hexdigest())
+        stream = self._stream(live=True, model_id=f"{weights_digest(self)} {self.delay}")
         stream.push(np.zeros((1, self.backbone.in_channels), np.float32))
         stream.reset()
         return stream

@@ -42,6 +42,7 @@ class Annotation:
     in_seconds: bool = False
     fps: float | None = None  # the rate that the file states or its format implies
     complete: bool = False  # the format labels every frame, so its length must match the recording's
+    concurrent: bool = False  # it names teams, whose actions may overlap
     dated: bool = False  # times count from 1970, not from the recording's start
     media: dict[str, float | None] = field(default_factory=dict)  # files played in turn, and their seconds
     track_files: dict[str, Path] = field(default_factory=dict)  # where tracks came from several files

@@ -153,6 +153,15 @@ def concatenate(pieces: Sequence[Timeline]) -> Timeline:
     return replace(pieces[0], tracks=tracks)
 
 
+def tolerance_frames(tolerance_s: float, fps: float | None, frames: int) -> int:
+    """By how much two lengths of one recording may differ: that long (at 30 fps if unknown), up to a tenth.
+
+    >>> tolerance_frames(3, 25, 6000), tolerance_frames(3, 25, 200)
+    (75, 20)
+    """
+    return max(1, min(round(tolerance_s * (fps or 30)), frames // 10)) if tolerance_s else 0
+
+
 def natural_order(name: str) -> list[str]:
     """A sort key that puts numbers in order.
 

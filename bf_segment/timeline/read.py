@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bf_segment.errors import InputError
-from bf_segment.files import StrPath
+from bf_segment.files import StrPath, visible
 from bf_segment.tables import Row, Table, find_table, iter_lines
 from bf_segment.timeline import boris, plain_formats, table_formats
 from bf_segment.timeline.annotation import Annotation
@@ -15,8 +15,16 @@ from bf_segment.timeline.model import Timeline
 
 # Headerless formats can be named, where content leaves doubt.
 NAMED_FORMATS = ("labels", "intervals", "jigsaws")
-ANNOTATION_SUFFIXES = ("", ".txt", ".csv", ".tsv", ".xlsx", ".json", ".boris")
+_SUFFIXES = ("", ".txt", ".csv", ".tsv", ".xlsx", ".json", ".boris")
+_NOT_ANNOTATIONS = ("mapping", "readme", "license", "synthetic")
 MAX_BYTES = 2**30
+
+
+def annotation_files(folder: Path) -> list[Path]:
+    files = [path for path in visible(folder) if path.is_file() and path.suffix.lower() in _SUFFIXES]
+    if not (files := [path for path in files if path.stem.lower() not in _NOT_ANNOTATIONS]):
+        raise InputError("holds no annotation files", folder)
+    return files
 
 
 def read_annotations(path: StrPath, format: str | None = None) -> boris.Observations:
@@ -97,4 +105,5 @@ def read_timeline(
     observation: str | None = None,
 ) -> Timeline:
     """Any supported annotation file as one label a frame."""
-    return read_annotation(path, observation=observation).timeline(fps, gap=gap, concurrent=concurrent)
+    annotation = read_annotation(path, observation=observation)
+    return annotation.timeline(fps, gap=gap, concurrent=concurrent or annotation.concurrent)

@@ -55,7 +55,13 @@ def read_segments(table: Table) -> Annotation:
         )
 
     intervals = [interval(row) for row in table.rows]
-    annotation = Annotation(table.path, intervals, in_seconds=not in_frames, dated=any(map(is_date, cells)))
+    annotation = Annotation(
+        table.path,
+        intervals,
+        in_seconds=not in_frames,
+        concurrent=track == "team",
+        dated=any(map(is_date, cells)),
+    )
     if in_frames and in_seconds and intervals and table.text(table.rows[0], in_seconds[1]):
         return replace(annotation, fps=_implied_rate(table, intervals, in_seconds))
     return annotation

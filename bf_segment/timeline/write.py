@@ -103,6 +103,12 @@ _TEXT: dict[str, Callable[[Timeline], str]] = {
 }
 
 
+def timeline_text(timeline: Timeline, format: str) -> str:
+    if format not in _TEXT:
+        raise InputError(f"{format} is not text; name a file with --out")
+    return _TEXT[format](timeline)
+
+
 def format_for(path: StrPath, format: str | None = None) -> str:
     """The format asked for, or else the one that the suffix stands for."""
     format = format or {suffix: name for name, suffix in SUFFIXES.items()}.get(Path(path).suffix.lower())
@@ -122,6 +128,6 @@ def write_timeline(timeline: Timeline, path: StrPath, format: str | None = None)
             np.save(file, np.hstack(known))
         return
     try:
-        write_text(path, _TEXT[format](timeline))
+        write_text(path, timeline_text(timeline, format))
     except InputError as error:
         raise InputError(error.cause, path) from None

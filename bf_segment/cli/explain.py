@@ -1,0 +1,30 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from bf_segment.cli import options
+from bf_segment.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--top", type=options.count, default=15, help="rules to show for each chain")
+    options.add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    from bf_segment.apis import init_segmentor
+    from bf_segment.models.crf_head import CRFHead
+
+    model = init_segmentor(args.checkpoint)
+    if not isinstance(model.head, CRFHead):
+        raise InputError("holds a network, not a CRF, so it has no rules to print", args.checkpoint)
+    sensors = model.expected.columns or [f"column {index}" for index in range(model.backbone.in_channels)]
+    chains, lines = model.head.explain(sensors, args.top), []
+    for name, chain in chains.items():
+        stay = sorted(chain["stay_bonus"].values())
+        lines += ["", f"{name}: staying in a class is worth {stay[0]:.1f} to {stay[-1]:.1f} nats"]
+        lines += [
+            f"  {rule['feature']} > {rule['above']:.3g}: +{rule['by']:.2f} {rule['favours']}; -{rule['against_by']:.2f} {rule['counts_against']}"
+            for rule in chain["rules"]
+        ]
+    options.show(args, chains, "\n".join(lines[1:]))

@@ -1,0 +1,176 @@
+"""A CRF's weights, and inference in models A, B and C."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from bf_segment.chain import Chain, FixedLag, hold_labels
+from bf_segment.chain.loopy import LoopyChains, LoopyFixedLag
+from bf_segment.crf.evidence import Evidence
+from bf_segment.crf.stumps import look_up
+from bf_segment.timeline.model import UNLABELLED
+
+EXACT_STATES = 2048  # coupled chains with more joint states use loopy propagation
+
+
+@dataclass(frozen=True)
+class Weights:
+    """All chains' classes lie side by side along K. The arrays are changed in place by training."""
+
+    sizes: Sequence[int]
+    thresholds: np.ndarray  # (features, BINS - 1)
+    tables: np.ndarray  # (features, BINS, K)
+    bias: np.ndarray  # (K,)
+    pairs: np.ndarray  # (K, K): a chain's transitions on the diagonal, couplings above it
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(self.sizes, initial=0))]
+
+    def used(self) -> np.ndarray:
+        return np.flatnonzero(self.tables.any((1, 2)))
+
+
+class Beliefs(NamedTuple):
+    """(T, the group's classes) each. `log_partition` is None under loopy propagation."""
+
+    marginals: np.ndarray
+    forwards: np.ndarray
+    backwards: np.ndarray
+    log_partition: float | None
+
+
+class Group:
+    """Chains that are inferred together: one, or in model C all."""
+
+    def __init__(self, sizes: Sequence[int], pairs: np.ndarray, exact_states: int = EXACT_STATES) -> None:
+        self.parts = parts = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        transitions = [pairs[part, part] for part in parts]
+        couplings = {(i, j): pairs[parts[i], parts[j]] for i, j in combinations(range(len(parts)), 2)}
+        exact = len(sizes) == 1 or prod(sizes) <= exact_states
+        self.model = Chain(transitions, couplings) if exact else LoopyChains(transitions, couplings)
+
+    def beliefs(self, scores: np.ndarray) -> Beliefs:
+        if isinstance(self.model, Chain):
+            *joint, log_partition = self.model.posterior(scores)
+            marginals, forwards, backwards = map(self.model.by_class, joint)  # type: ignore[arg-type]
+            return Beliefs(marginals, forwards, backwards, log_partition)  # type: ignore[arg-type]
+        found = self.model.posteriors(scores)
+        marginals, forwards, backwards = (
+            np.hstack([posterior[kind] for posterior in found]) for kind in range(3)
+        )
+        return Beliefs(marginals, forwards, backwards, None)
+
+    def _leaders(self, marginals: np.ndarray) -> np.ndarray:
+        return np.stack([hold_labels(np.ascontiguousarray(marginals[:, part]), 0) for part in self.parts], 1)
+
+    def _classes(self, states: np.ndarray) -> np.ndarray:
+        assert isinstance(self.model, Chain)
+        return np.where(states[:, None] < 0, UNLABELLED, self.model.classes.T.astype(np.int32)[states])
+
+    def best_path(self, scores: np.ndarray) -> np.ndarray:
+        """(T, chains) classes."""
+        if isinstance(self.model, Chain):
+            return self._classes(self.model.best_path(scores))
+        return self._leaders(
+            np.hstack([posterior.marginals for posterior in self.model.posteriors(scores, best=True)])
+        )
+
+    def fixed_lag(
+        self, lag: int, best: bool, state: dict[str, np.ndarray], name: str
+    ) -> FixedLag | LoopyFixedLag:
+        if isinstance(self.model, Chain):
+            return FixedLag(self.model, lag, best, state, name)
+        return LoopyFixedLag(self.model, lag, best, state, name)
+
+    def read(self, summed: np.ndarray, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and labels from what the two `fixed_lag` decoders gave."""
+        if isinstance(self.model, Chain):
+            return self.model.by_class(summed), self._classes(hold_labels(best, 0))
+        return summed, self._leaders(best)
+
+
+def groups_of(weights: Weights, coupled: bool) -> list[tuple[list[int], slice]]:
+    """The chains of each group, and their classes."""
+    if coupled:
+        return [(list(range(len(weights.sizes))), slice(0, sum(weights.sizes)))]
+    return [([chain], part) for chain, part in enumerate(weights.parts)]
+
+
+class UnaryStep:
+    """Observations to each step's own scores."""
+
+    def __init__(self, evidence: Evidence, weights: Weights) -> None:
+        self.evidence, self.weights, self.used = evidence, weights, weights.used()
+        self.state = evidence.start()
+
+    def push(self, rows: np.ndarray, last: bool) -> np.ndarray:
+        weights, size = self.weights, max(1, 2**22 // self.evidence.count)
+        scores = np.tile(weights.bias, (len(rows), 1))
+        for start in range(0, len(rows), size):
+            features = self.evidence(rows[start : start + size], self.state)
+            look_up(features, self.used, weights.thresholds, weights.tables, scores[start : start + size])
+        scores[np.isnan(rows).any(1)] = np.nan  # thresholds would hide it from a trace of the delay
+        return scores
+
+
+class CRFReadout:
+    """Scores to rows of every track's probabilities and then every track's label.
+
+    `lag=None` decodes the whole recording at its end. In model A, `combinations` is (classes, tracks):
+    each class of the one chain as a class of every track.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        coupled: bool,
+        lag: int | None,
+        combinations: np.ndarray | None,
+        class_counts: Sequence[int],
+    ) -> None:
+        self.lag, self.combinations, self.class_counts = lag, combinations, class_counts
+        self.state: dict[str, np.ndarray] = {}
+        self.groups = [
+            (Group([weights.sizes[chain] for chain in chains], weights.pairs[part, part]), part)
+            for chains, part in groups_of(weights, coupled)
+        ]
+        self._waiting: list[np.ndarray] = []
+        self._decoders = (
+            [
+                [group.fixed_lag(lag, best, self.state, f"group {index} {best}") for best in (False, True)]
+                for index, (group, _) in enumerate(self.groups)
+            ]
+            if lag is not None
+            else []
+        )
+
+    def _decode(self, scores: np.ndarray, last: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        if self.lag is None:
+            return [
+                (group.beliefs(scores[:, part]).marginals, group.best_path(scores[:, part]))
+                for group, part in self.groups
+            ]
+        return [
+            group.read(*(decoder.push(scores[:, part], last) for decoder in decoders))
+            for (group, part), decoders in zip(self.groups, self._decoders, strict=True)
+        ]
+
+    def push(self, scores: np.ndarray, last: bool) -> np.ndarray:
+        if self.lag is None:
+            self._waiting.append(scores)
+            if not last or not len(scores := np.concatenate(self._waiting)):
+                return np.empty((0, sum(self.class_counts) + len(self.class_counts)), np.float32)
+        probabilities, labels = (np.hstack(parts) for parts in zip(*self._decode(scores, last), strict=True))
+        if self.combinations is not None:
+            members = [
+                np.eye(count)[own] for count, own in zip(self.class_counts, self.combinations.T, strict=True)
+            ]
+            probabilities = probabilities @ np.hstack(members)
+            labels = np.where(labels < 0, UNLABELLED, self.combinations[labels[:, 0]])
+        return np.hstack([probabilities, labels], dtype=np.float32)

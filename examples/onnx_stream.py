@@ -1,0 +1,49 @@
+"""Run an exported model frame by frame, with onnxruntime and NumPy alone.
+
+python examples/onnx_stream.py model.onnx features.npy
+"""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import onnxruntime
+
+TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64}
+
+
+def stream(
+    session: onnxruntime.InferenceSession, frames: Iterable[np.ndarray]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each frame's labels (one a track) and probabilities, as soon as they are final."""
+    frame_input, _, *state_inputs = session.get_inputs()
+    state = {given.name: np.zeros(given.shape, TYPES[given.type]) for given in state_inputs}
+
+    def call(frame: np.ndarray, ended: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        feed = {"frame": np.asarray(frame, np.float32), "ended": np.array(ended), **state}
+        accepted, ready, labels, probabilities, *following = session.run(None, feed)
+        if not accepted:  # the state is unchanged, so you could skip the frame and carry on
+            raise ValueError("a frame holds a value that is not finite")
+        state.update(zip(state, following, strict=True))
+        if ready:
+            yield labels, probabilities
+
+    for frame in frames:
+        yield from call(frame, ended=False)
+    for _ in range(json.loads(session.get_modelmeta().custom_metadata_map["wait_frames"])):
+        yield from call(np.zeros(frame_input.shape), ended=True)
+
+
+def main(model: str, features: str) -> None:
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    tracks = json.loads(session.get_modelmeta().custom_metadata_map["tracks"])
+    frames = np.load(features)
+    if frames.shape[1] != session.get_inputs()[0].shape[0]:
+        frames = frames.T  # the published layouts put time last
+    for labels, _ in stream(session, frames):
+        print(*(classes[label] for classes, label in zip(tracks.values(), labels, strict=True)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

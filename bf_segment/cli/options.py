@@ -73,6 +73,7 @@ def add_config_options(parser: ArgumentParser, delay: bool = True) -> None:
         parser.add_argument(
             "--max-delay", metavar="TIME", help="the longest wait for a label, such as 1.5s, 45f or 0"
         )
+    add_backend(parser)
     parser.add_argument(
         "--cfg-options", nargs="+", default=[], metavar="KEY=VALUE", help="override the config"
     )
@@ -97,6 +98,7 @@ def config_keys(args: Namespace) -> dict[str, Any]:
         for key in ("max_delay", "work_dir", "launcher")
         if (value := getattr(args, key, None)) is not None
     }
+    flags |= {"model.head.backend": args.backend} if args.backend else {}
     return {f"data.{key}": value for key, value in data_keys(args).items()} | flags | parsed.keys
 
 
@@ -105,6 +107,12 @@ def add_launcher(parser: ArgumentParser) -> None:
         "--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="for several processes"
     )
     parser.add_argument("--local-rank", "--local_rank", type=int, help="ignored; torchrun sets LOCAL_RANK")
+
+
+def add_backend(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend", choices=["torch", "triton"], help="for the network; triton needs an NVIDIA GPU"
+    )
 
 
 def add_device(parser: ArgumentParser) -> None:

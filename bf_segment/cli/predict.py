@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the input's rate, to have it checked, or that of a folder of frames",
     )
     options.add_device(parser)
+    options.add_backend(parser)
 
 
 _EXTRAS = {"probabilities": ".probabilities.npy", "plot": ".png", "overlay": ".overlay.mp4"}
@@ -118,7 +119,7 @@ def run(args: Namespace) -> int:
     from bf_segment.apis import init_segmentor
     from bf_segment.apis.extraction import default_device
 
-    model, status = init_segmentor(args.checkpoint, args.device or default_device()), 0
+    model, status = init_segmentor(args.checkpoint, args.device or default_device(), args.backend), 0
     for source, targets in jobs.items():
         try:
             _predict(model, args, source, targets)

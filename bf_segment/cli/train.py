@@ -6,8 +6,7 @@ from bf_segment.errors import InputError
 
 
 def add_training_options(parser: ArgumentParser) -> None:
-    """Those that `crossval` takes too."""
-    parser.add_argument("config", help="a file, or the name of a shipped config such as bf_mstcn_wmax3")
+    """Those that `crossval` and `sweep` take too."""
     parser.add_argument("--work-dir", metavar="DIR", help="for logs and results (default: under work_dirs)")
     parser.add_argument(
         "--extractor", metavar="NAME", help="for video: a timm network, or a frame model's checkpoint"
@@ -22,6 +21,7 @@ def add_training_options(parser: ArgumentParser) -> None:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("config", help="a file, or the name of a shipped config such as bf_mstcn_wmax3")
     add_training_options(parser)
     parser.add_argument(
         "--resume", nargs="?", const="auto", metavar="CHECKPOINT", help="carry on from the last whole epoch"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,66 +11,24 @@ from torch import Tensor
 
 from bf_segment.models.parts import Head
 from bf_segment.models.tcn_head import BFMSTCNHead
-from bf_segment.tcn.packing import Packing
-from bf_segment.timeline.model import UNLABELLED
-
-Replay = Callable[[], None]
-
-
-def bucket_rows(rows: int) -> int:
-    """Round up to one of four sizes an octave, so that a few graphs serve every batch.
-
-    >>> [bucket_rows(rows) for rows in (1, 2200, 14400, 200_000)]
-    [1024, 3072, 16384, 229376]
-    """
-    grain = max(1024, 2 ** (rows.bit_length() - 3))
-    return -(-rows // grain) * grain
-
-
-class CudaGraphs:
-    """Records a function's GPU work without running it. The graphs share memory, as they run in turn."""
-
-    def __init__(self) -> None:
-        self._pool = None
-
-    def __call__(self, work: Replay) -> Replay:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool):
-            work()
-        self._pool = graph.pool()  # type: ignore[assignment]
-        return graph.replay
-
-
-@dataclass
-class _Bucket:
-    rows: Tensor
-    targets: Tensor
-    packing: Packing
-    replay: Replay | None = None
+from bf_segment.tcn.graphs import Graphs
 
 
 class GpuStep:
-    """Forward, loss, backward and Adam. A bucket's first step runs as it is, which compiles the kernels."""
+    """Forward, loss, backward and Adam, through the Runner's own optimizer wrapper."""
 
-    def __init__(
-        self,
-        head: Head,
-        optim_wrapper: Any,
-        device: torch.device,
-        record: Callable[[Replay], Replay] | None = None,
-    ) -> None:
-        self.head, self.optim_wrapper, self._record = head, optim_wrapper, record or CudaGraphs()
-        self._groups = optim_wrapper.optimizer.param_groups
-        self._buckets: dict[int, _Bucket] = {}
+    def __init__(self, head: Head, optim_wrapper: Any, device: torch.device) -> None:
+        self.head, self.optim_wrapper, self._graphs = head, optim_wrapper, Graphs(self._capturable)
         self._rates = [torch.zeros((), device=device) for _ in self._groups]
-        self._loss, self._logged = (
-            torch.zeros((), device=device),
-            torch.zeros((), pin_memory=device.type == "cuda"),
-        )
+        self._logged = torch.zeros((), pin_memory=device.type == "cuda")
         self._settings, self._steps = self._fixed_settings(), 0
         obstacle = self._obstacle()
         self.graphed = obstacle is None
         print_log(f"CUDA graphs: {'on' if self.graphed else f'off, because of {obstacle}'}", logger="current")
+
+    @property
+    def _groups(self) -> list[dict[str, Any]]:
+        return list(self.optim_wrapper.optimizer.param_groups)
 
     def _obstacle(self) -> str | None:
         wrapper = self.optim_wrapper
@@ -104,35 +62,11 @@ class GpuStep:
             for group, settings in zip(self._groups, plain, strict=True):
                 group.update(settings)
 
-    def _update(self, compute: Callable[[], Tensor]) -> None:
+    def _update(self, compute: Callable[..., Tensor], *arguments: Any) -> Tensor:
         with self.optim_wrapper.optim_context(self.head):
-            loss = compute()
+            loss = compute(*arguments)
         self.optim_wrapper.update_params(loss)
-        self._loss.copy_(loss.detach())
-
-    def _replay(self, head: BFMSTCNHead, rows: Tensor, targets: Tensor, packing: Packing) -> None:
-        size = bucket_rows(len(rows))
-        if is_new := size not in self._buckets:
-            buffers = (given.new_zeros(size, given.shape[1]) for given in (rows, targets))
-            self._buckets[size] = _Bucket(next(buffers), next(buffers), Packing([], rows.device, size))
-        bucket = self._buckets[size]
-        # Filler rows keep whatever was there: no recording reads them, and they carry no loss.
-        bucket.rows[: len(rows)] = rows
-        bucket.targets.fill_(UNLABELLED)[: len(rows)] = targets
-        bucket.packing.bounds.zero_()[:, : len(rows)] = packing.bounds
-
-        def work() -> None:
-            self._update(lambda: head.packed_loss(bucket.rows, bucket.targets, bucket.packing))
-
-        if is_new:
-            work()
-            return
-        if bucket.replay is None:
-            with self._capturable():
-                bucket.replay = self._record(work)
-        for group, rate in zip(self._groups, self._rates, strict=True):
-            rate.fill_(group["lr"])
-        bucket.replay()
+        return loss.detach()
 
     def __call__(self, steps: Sequence[Tensor], targets: Sequence[Tensor]) -> float:
         """Returns the loss of the latest step that the GPU has finished, which may be a few steps old."""
@@ -142,9 +76,12 @@ class GpuStep:
                 "CUDA graphs: off, because a scheduler changes more than the learning rate", logger="current"
             )
         if self.graphed and isinstance(self.head, BFMSTCNHead):
-            self._replay(self.head, *self.head.pack_batch(steps, targets))
+            for group, rate in zip(self._groups, self._rates, strict=True):
+                rate.fill_(group["lr"])
+            *arrays, packing = self.head.pack_batch(steps, targets)
+            loss = self._graphs.run(partial(self._update, self.head.packed_loss), packing, *arrays)
         else:
-            self._update(lambda: self.head.loss(steps, targets))
-        self._logged.copy_(self._loss, non_blocking=self._steps > 0)
+            loss = self._update(self.head.loss, steps, targets)
+        self._logged.copy_(loss, non_blocking=self._steps > 0)
         self._steps += 1
         return float(self._logged)

@@ -1,7 +1,9 @@
 """Bounded-Future MS-TCN++ as a head, and its loss."""
 
 from collections.abc import Mapping, Sequence
+from threading import Lock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from bf_segment.errors import InputError, require_count
 from bf_segment.models.parts import Head, build_part
 from bf_segment.online.live_network import LiveNetworkStep
 from bf_segment.online.steps import LabelDelayStep, PieceStep, Smoothing, SoftmaxReadout, Step
+from bf_segment.tcn.graphs import Graphs
 from bf_segment.tcn.loss import segmentation_loss
 from bf_segment.tcn.network import Network
 from bf_segment.tcn.packing import Packing
@@ -19,6 +22,9 @@ from bf_segment.tcn.plan import WMax, make_plan
 from bf_segment.timeline.model import UNLABELLED
 
 Tracks = Mapping[str, Sequence[str]]
+# Kept outside the heads, which must stay fit to copy. Graphs reuse their buffers, hence the lock.
+_graphs: WeakKeyDictionary[nn.Module, dict[object, Graphs]] = WeakKeyDictionary()
+_ONE_AT_A_TIME = Lock()
 
 
 @MODELS.register_module()
@@ -113,7 +119,16 @@ class BFMSTCNHead(Head):
 
     @torch.no_grad()
     def _last_stage(self, rows: Tensor, packing: Packing) -> np.ndarray:
-        return self.network(rows, packing, training=False)[-1].float().cpu().numpy()
+        def run(rows: Tensor, packing: Packing) -> Tensor:
+            return self.network(rows, packing, training=False)[-1].float()
+
+        if not (rows.is_cuda and self.network.active_backend() == "triton"):
+            return run(rows, packing).cpu().numpy()
+        # A graph bakes in where the weights lie and which precision runs.
+        key = next(self.parameters()).data_ptr(), torch.is_autocast_enabled(), torch.backends.cudnn.allow_tf32
+        with _ONE_AT_A_TIME, torch.cuda.device_of(rows):
+            graphs = _graphs.setdefault(self, {}).setdefault(key, Graphs())
+            return graphs.run(run, packing, rows)[: len(rows)].cpu().numpy()
 
     def scores(self, steps: Sequence[Tensor]) -> list[np.ndarray]:
         rows, packing = self._pack(steps)

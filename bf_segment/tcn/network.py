@@ -1,6 +1,7 @@
 """The network: a generator stage, then refinement stages that each read the one before."""
 
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
@@ -79,10 +80,10 @@ class Network(nn.Module):
 
     def active_backend(self) -> str:
         """The back end that runs where the weights now lie: PyTorch wherever Triton does not apply."""
-        if self.backend == "triton":
+        if self.backend == "triton" and find_spec("triton"):
             from bf_segment.tcn.triton_backend import applies
 
-            if applies(next(self.parameters()), self.channels):
+            if applies(next(self.parameters())):
                 return "triton"
         return "torch"
 

@@ -20,11 +20,19 @@ class Packing:
     @cached_property
     def bounds(self) -> Tensor:
         """(2, N): each row's recording's start and end, both 0 on filler rows."""
-        bounds = torch.zeros(2, self.rows, dtype=torch.int32, device=self.device)
+        return self.write_bounds(torch.empty(2, self.rows, dtype=torch.int32, device=self.device))
+
+    def write_bounds(self, bounds: Tensor) -> Tensor:
+        bounds.zero_()
         for start, end in self.spans:  # fills, since a copy from the host would wait for the GPU
             bounds[0, start:end] = start
             bounds[1, start:end] = end
         return bounds
+
+
+def dropout_threshold(dropout: float) -> int:
+    """A cell is kept if 16 random bits come to at least this."""
+    return min(round(dropout * 2**16), 2**16 - 1)
 
 
 class Layers(NamedTuple):

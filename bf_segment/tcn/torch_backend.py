@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bf_segment.tcn.packing import Layers, Packing
+from bf_segment.tcn.packing import Layers, Packing, dropout_threshold
 from bf_segment.tcn.plan import StagePlan
 
 
@@ -23,7 +23,7 @@ def _kept(like: Tensor, dropout: float) -> Tensor:
     """A dropout mask from 16 random bits a cell, several times cheaper on a CPU than `bernoulli_`."""
     words = torch.empty(-(-like.numel() // 4), dtype=torch.int64, device=like.device)
     draws = words.random_(-(2**63), None).view(torch.int16)[: like.numel()].view(like.shape)
-    return draws.ge_(min(round(dropout * 2**16), 2**16 - 1) - 2**15).to(torch.uint8)
+    return draws.ge_(dropout_threshold(dropout) - 2**15).to(torch.uint8)
 
 
 def _forward(

@@ -135,7 +135,7 @@ def extract(
     made_by, pending = origin.describe(), {}
     for name, source in sorted(videos.items())[shard[0] :: shard[1]]:
         sampling = {"fps": fps or Video(source).fps, "stride": stride}
-        note = {
+        note: dict[str, Any] = {
             "format_version": NOTE_VERSION,
             "source": content_digest(source),
             **sampling,

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=SUFFIXES, help="default: by suffix, or csv; mstcn is MS-TCN's results"
     )
-    extra = {"nargs": "?", "const": True, "type": Path, "metavar": "FILE"}
+    extra: dict[str, Any] = {"nargs": "?", "const": True, "type": Path, "metavar": "FILE"}
     for name, what in (
         ("probabilities", "probabilities as .npy"),
         ("plot", "a timeline picture"),
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     ):
         parser.add_argument(
             f"--{name}", help=f"also write {what} (default name: after the output's)", **extra
-        )  # type: ignore[arg-type]
+        )
     parser.add_argument(
         "--fps",
         type=options.positive,

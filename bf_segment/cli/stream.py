@@ -36,7 +36,7 @@ def run(args: Namespace) -> int:
     from bf_segment.timeline.events import SegmentEvents
 
     model = init_segmentor(args.checkpoint, args.device or default_device())
-    stream, meter, events, refused = model.stream(), live.Meter(), SegmentEvents(), []
+    stream, meter, events, refused = model.stream(), live.Meter(), SegmentEvents(), list[InputError]()
 
     def refuse(error: InputError) -> None:
         refused[:] = [error]

@@ -94,7 +94,8 @@ class Booster:
                 group.beliefs(unary[start:end]) for start, end in zip(self.starts, self.ends, strict=True)
             ]
             marginals, forwards, backwards = (
-                np.concatenate([own[kind] for own in found], dtype=np.float32) for kind in range(3)
+                np.concatenate(parts, dtype=np.float32)
+                for parts in zip(*(own[:3] for own in found), strict=True)
             )
             exact = [own.log_partition for own in found if own.log_partition is not None]
             beliefs = Beliefs(marginals, forwards, backwards, sum(exact) if exact else None)

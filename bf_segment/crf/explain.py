@@ -17,16 +17,16 @@ def explain_chain(
     strength = np.where(weights.thresholds < np.finfo(np.float32).max, np.ptp(jumps, axis=2), 0)
     rules = []
     for index in np.argsort(-strength, axis=None, kind="stable")[:top]:
-        feature, cut = np.unravel_index(index, strength.shape)
+        feature, cut = divmod(int(index), strength.shape[1])
         if strength[feature, cut] > 1e-9:
             jump = jumps[feature, cut]
             rules.append(
                 {
                     "feature": features[feature],
                     "above": float(weights.thresholds[feature, cut]),
-                    "favours": classes[jump.argmax()],
+                    "favours": classes[int(jump.argmax())],
                     "by": float(jump.max()),
-                    "counts_against": classes[jump.argmin()],
+                    "counts_against": classes[int(jump.argmin())],
                     "against_by": float(-jump.min()),
                 }
             )

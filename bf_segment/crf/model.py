@@ -58,8 +58,8 @@ class Group:
     def beliefs(self, scores: np.ndarray) -> Beliefs:
         if isinstance(self.model, Chain):
             *joint, log_partition = self.model.posterior(scores)
-            marginals, forwards, backwards = map(self.model.by_class, joint)  # type: ignore[arg-type]
-            return Beliefs(marginals, forwards, backwards, log_partition)  # type: ignore[arg-type]
+            marginals, forwards, backwards = map(self.model.by_class, joint)
+            return Beliefs(marginals, forwards, backwards, log_partition)
         found = self.model.posteriors(scores)
         marginals, forwards, backwards = (
             np.hstack([posterior[kind] for posterior in found]) for kind in range(3)

@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import re
 import sys
 import uuid
 import warnings
@@ -16,6 +17,11 @@ from mmengine.dist import init_dist, is_main_process
 from mmengine.runner import Runner
 
 
+# What mmengine and MMAction2 say of their own internals, which a user can do nothing about.
+_CHATTER = re.compile("^Exp name|will be deprecated in future")
+_HARMLESS = "Fail to import ``MultiScaleDeformable|We do not initialize weights|Multi-processing start method"
+
+
 class _QuietRunner(Runner):
     """The environment, config and hook order go to the log file alone."""
 
@@ -24,7 +30,7 @@ class _QuietRunner(Runner):
         self.console = logger.handlers[0]
         self.console.setStream(sys.stderr)
         self.console.setLevel(max(self.console.level, logging.WARNING))
-        self.console.addFilter(lambda record: not record.getMessage().startswith("Exp name"))
+        self.console.addFilter(lambda record: not _CHATTER.search(record.getMessage()))
         return logger
 
 
@@ -72,9 +78,7 @@ def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator
             "device_ids": None,
             "broadcast_buffers": False,
         }
-    warnings.filterwarnings(
-        "ignore", "Fail to import ``MultiScaleDeformableAttention|We do not initialize weights"
-    )
+    warnings.filterwarnings("ignore", _HARMLESS)
     runner = (_QuietRunner if dump else _GuestRunner).from_cfg(cfg)
     if is_main_process() and not quiet:
         runner.console.setLevel(cfg.get("log_level", "INFO"))

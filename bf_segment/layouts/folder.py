@@ -80,7 +80,8 @@ def _only(name: str, found: list[tuple[str, Found]], folder: Path) -> Annotation
 
 def _sources(spec: DataSpec) -> tuple[str, Path, dict[str, Path]]:
     root = Path(spec.root)
-    if spec.features is None and any(path.suffix.lower() in VIDEO_SUFFIXES for path in visible(root)):
+    wants_video = spec.modality == "video" or (spec.modality is None and spec.features is None)
+    if wants_video and any(path.suffix.lower() in VIDEO_SUFFIXES for path in visible(root)):
         modality, folder = "video", root
     else:
         modality, folder = choose_source(spec, _SOURCES)

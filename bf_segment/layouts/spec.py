@@ -99,7 +99,7 @@ def choose_source(spec: DataSpec, folders: Mapping[str, Sequence[str]]) -> tuple
     root = Path(spec.root)
     if spec.modality is not None and spec.modality not in folders:
         raise InputError(f"this layout has no modality '{spec.modality}', only {', '.join(folders)}", root)
-    if spec.features is not None:
+    if spec.features is not None and spec.modality != "video":  # videos still give the frames' times
         return spec.modality or "features", root / spec.features
     wanted = [
         (kind, name) for kind, names in folders.items() for name in names if spec.modality in (None, kind)

@@ -30,7 +30,7 @@ def create_network(name: str, pretrained: bool, size: int) -> Any:
         raise InputError(f"could not get the weights of '{name}': {str(error)[:200]}") from None
 
 
-def size_arguments(name: str, size: int) -> dict[str, int]:
+def size_arguments(name: str, size: int) -> dict[str, Any]:
     """Transformers are built for one size; convolutional networks take any."""
     import timm
 
@@ -103,7 +103,7 @@ class TimmBackbone(FeatureBackbone):
         super().__init__(in_channels, stride, differences, normalize)
         self.extractor = Extractor(**extractor)
 
-    def encode(self, frames: Sequence[np.ndarray]) -> np.ndarray:  # type: ignore[override]
+    def encode(self, frames: Sequence[np.ndarray]) -> np.ndarray:
         """RGB frames of any size to (n, in_channels) features."""
         from bf_segment.video.reader import resize
 

@@ -63,7 +63,6 @@ class Program:
     stages: np.ndarray  # first layer, last layer + 1, has a mix
     layers: np.ndarray  # taps, behind, first ring row, ring rows, then the offsets
     class_counts: np.ndarray
-    channels: int
     future_window: int
 
 
@@ -71,7 +70,7 @@ _programs: WeakValueDictionary[bytes, Program] = WeakValueDictionary()
 
 
 def compile_program(network: Network) -> Program:
-    matrices, stages, layers, ring_rows = [], [], [], 0
+    matrices, stages, layers, ring_rows = [], [], list[list[int]](), 0
     for stage in folded_stages(network):
         stages.append([len(layers), len(layers) + len(stage.layers), stage.layers[0].mix is not None])
         matrices += [*stage.entry]
@@ -82,8 +81,13 @@ def compile_program(network: Network) -> Program:
             ring_rows += rows
         matrices += [*stage.exit]
     weights = np.concatenate([matrix.ravel() for matrix in matrices])
-    tables = (np.array(table, np.int64) for table in (stages, layers, network.class_counts))
-    program = Program(weights, *tables, network.channels, network.plan.future_window)  # type: ignore[call-arg]
+    program = Program(
+        weights,
+        np.array(stages),
+        np.array(layers),
+        np.array(network.class_counts),
+        network.plan.future_window,
+    )
     key = hashlib.sha256(weights.data).digest() + repr((layers, network.class_counts)).encode()
     return _programs.setdefault(key, program)
 

@@ -88,7 +88,7 @@ def export_step(
     smoothing = smoothing or Smoothing(0, [0.0] * len(counts), [0.0] * len(counts))
     width, window, wait = len(scaling.center), smoothing.lag + 1, delay.wait_frames
     ring_rows = sum(layer.offsets[-1] - layer.offsets[0] + 1 for stage in stages for layer in stage.layers)
-    stepped = {
+    stepped: dict[str, np.ndarray] = {
         "previous": np.zeros(width, np.float32),
         "latest": np.zeros(width, np.float32),
         "history": np.zeros((ring_rows, network.channels), np.float32),
@@ -98,7 +98,11 @@ def export_step(
         "evidence": np.zeros((window, sum(counts))),
         "forwards": np.zeros((window, sum(counts))),
     }
-    state = {"calls": np.zeros((), np.int64), "length": np.zeros((), np.int64), **stepped}
+    state: dict[str, np.ndarray] = {
+        "calls": np.zeros((), np.int64),
+        "length": np.zeros((), np.int64),
+        **stepped,
+    }
     old: dict[str, Any] = {name: Value(g, f"state_{name}") for name in state}
     frame, ended = Value(g, "frame"), Value(g, "ended")
 

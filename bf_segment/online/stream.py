@@ -4,6 +4,7 @@ import copy
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,10 @@ class Stream:
         self._steps, self._stride, self._width = steps, delay.stride, width
         self._outputs, self._model_id, self._encode = outputs, model_id, encode
         # Frames received, frames returned, whether it has ended; and the rows not yet returned in full.
-        self._own = {"counts": np.zeros(3, np.int64), "rows": np.empty((0, outputs.width), np.float32)}
+        self._own: dict[str, np.ndarray] = {
+            "counts": np.zeros(3, np.int64),
+            "rows": np.empty((0, outputs.width), np.float32),
+        }
         self._states = [self._own, *(step.state for step in steps)]
         self._initial = copy.deepcopy(self._states)
 
@@ -145,7 +149,7 @@ class Stream:
     def load(self, path: StrPath) -> None:
         """Carry on from a file that `save` wrote."""
         try:
-            with np.lib.npyio.NpzFile(path) as saved:
+            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
                 self.load_state_dict(dict(saved))
         except (ValueError, zipfile.BadZipFile, EOFError) as error:
             raise InputError(getattr(error, "cause", "is not a whole stream state"), path) from None

@@ -15,7 +15,7 @@ def confusion_figure(classes: Sequence[str], confusion: Sequence[Sequence[int]],
     """Each row as percentages of a true class's frames. A last column may count frames with no prediction."""
     counts = np.array(confusion)
     used = np.flatnonzero(counts.sum(1) + counts.sum(0)[: len(classes)])
-    columns = [*used, *([len(classes)] if counts[:, -1].any() else [])]
+    columns = np.append(used, len(classes)) if counts[:, -1].any() else used
     shares = 100 * counts[np.ix_(used, columns)] / np.maximum(1, counts.sum(1)[used, None])
     names = [*classes, "(no label)"]
 

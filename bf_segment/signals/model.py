@@ -59,7 +59,7 @@ def sample(timed: Iterable[tuple[float, T]], fps: float, slack_s: float) -> Iter
     >>> list(sample([(0.0, "a"), (0.4, "b"), (3.0, "c")], fps=1, slack_s=0.001))
     ['a', 'b', 'b', 'c']
     """
-    tick, held = 0, []
+    tick, held = 0, list[T]()
     for time, item in timed:
         while held and tick / fps + slack_s < time:
             yield held[0]

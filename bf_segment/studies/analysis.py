@@ -136,12 +136,15 @@ class Study:
         ]
 
     def baselines(self) -> dict[str, Outcome]:
-        kinds = {"causal": {"within": INTERVALS_S[0]}, "acausal": {"offline": True}}
+        kinds: dict[str, dict[str, Any]] = {
+            "causal": {"within": INTERVALS_S[0]},
+            "acausal": {"offline": True},
+        }
         found = {
             f"{method}, {kind}": self.select(method, **how)
             for kind, how in kinds.items()
             for method in self.methods
-        }  # type: ignore[arg-type]
+        }
         return {title: self.choose(names) for title, names in found.items() if names}
 
     def offline(self) -> Outcome:

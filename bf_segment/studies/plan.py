@@ -123,7 +123,7 @@ class Planner:
         first = next(iter(folds.values()))[0]
         delay = 0 if is_frame_model(cfg) else check_model(checked, first.fps).delay_frames
         head = checked.model.get("head", {})
-        facts = {
+        facts: dict[str, Any] = {
             "method": configuration.method,
             "settings": configuration.settings,
             "options": configuration.options,

@@ -59,7 +59,7 @@ class _Stage(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         plan, packing, dropout = ctx.settings
         saved = ctx.saved_tensors
         (taps, _, mix, _), tape = saved[:4], saved[4:]

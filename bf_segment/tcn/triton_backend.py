@@ -126,7 +126,7 @@ class _Stage(torch.autograd.Function):
         return _forward([*saved[:count], torch.empty_like(x)], [*saved[count:]], layers, plan, shared)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (saved, taps, mix), plan, shared = ctx.saved_tensors, ctx.plan, ctx.shared
         count, tables, channels = len(plan.offsets), _tables(plan, grad.device), grad.shape[1]
         grads, spare = (
@@ -172,7 +172,7 @@ def run_stage(x: Tensor, layers: Layers, plan: StagePlan, packing: Packing, drop
     x, shared = x.contiguous(), _shared(x, plan, packing, dropout, torch.is_grad_enabled())
     with torch.cuda.device_of(x):
         if torch.is_grad_enabled():
-            return _Stage.apply(plan, shared, x, *layers)  # type: ignore[no-any-return]
+            return _Stage.apply(plan, shared, x, *layers)
         *turns, hidden = x.new_empty(3, *x.shape)
         count = len(plan.offsets)
         return _forward([x, *turns * count], [hidden] * count, _in_precision(layers, x.dtype), plan, shared)

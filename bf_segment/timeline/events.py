@@ -21,7 +21,7 @@ class SegmentEvents:
         self._open: dict[str, dict[str, int]] = {}
 
     def push(self, piece: Timeline, last: bool = False) -> list[dict[str, Any]]:
-        events = []
+        events: list[dict[str, Any]] = []
         for name, track in piece.tracks.items():
             starts, _, labels = runs(track.labels)
             changes = [

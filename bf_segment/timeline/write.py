@@ -41,7 +41,8 @@ def csv_text(rows: list[dict[str, Any]], columns: list[str]) -> str:
     """A CSV in which text stays text in a spreadsheet."""
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    for cells in (columns, *([row.get(column) for column in columns] for row in rows)):
+    table: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
+    for cells in table:
         writer.writerow([as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells])
     return out.getvalue()
 

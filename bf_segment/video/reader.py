@@ -105,8 +105,9 @@ class Video:
                     if packet.size and not packet.is_discard:
                         stamps.append(None if packet.pts is None else float(packet.pts * stream.time_base))
             clock = _Clock(container, stream)
+            known = sorted(stamp for stamp in stamps if stamp is not None)
             times = [
-                clock.time(stamp) for stamp in (stamps if None in stamps else sorted(filter(_known, stamps)))
+                clock.time(stamp) for stamp in (known if len(known) == len(stamps) else [None] * len(stamps))
             ]
             self._check_whole(clock)
             return np.array([*times, times[-1] + 1 / self.fps])
@@ -146,10 +147,6 @@ class Video:
     def sampled(self, fps: float) -> Iterable[Frame]:
         """For each tick of `fps`, the frame that is showing. At a constant `fps` that is every frame."""
         return sample(((frame.time_s, frame) for frame in self), fps, SLACK_S)
-
-
-def _known(stamp: float | None) -> bool:
-    return stamp is not None
 
 
 def _rate(stream: Any) -> float:

@@ -123,7 +123,7 @@ class Table:
             raise self.error(row, f"{len(row.cells)} cells, but the header has {len(self.columns)}")
         index = self.columns.index(column) if column in self.columns else len(row.cells)
         cell = row.cells[index] if index < len(row.cells) else ""
-        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+        return cell[1:] if self.delimiter and cell.startswith("'") and _FORMULA.match(cell) else cell
 
     def seconds(self, row: Row, column: str) -> float:
         text = self.text(row, column)

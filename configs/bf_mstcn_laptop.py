@@ -1,6 +1,7 @@
 # A fold in a minute or two on one core: 5 steps a second and a smaller network. 4.2 s of delay.
 _base_ = ["./bf_mstcn_wmax1.py"]
 step_s = 0.2
+recipe = "recommended"
 model = dict(
     head=dict(
         num_generator_layers=7,
@@ -11,5 +12,6 @@ model = dict(
     ),
 )
 train_dataloader = dict(batch_size=1)
+optim_wrapper = dict(optimizer=dict(lr=0.002))
 train_cfg = dict(max_epochs=25)
 auto_scale_lr = dict(base_batch_size=1)

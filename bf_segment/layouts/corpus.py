@@ -185,7 +185,7 @@ class Corpus:
                     note = read_note(path)
                     rate = note["fps"] if note else None
                     labelled = (
-                        annotation.length(fps or rate or annotation.fps) if annotation.complete else 10**9
+                        annotation.length(fps or rate or annotation.fps) if annotation.complete else 0
                     )
                     widths.update([note["width"]] if note else array_widths(path, labelled))
                 else:
@@ -204,7 +204,7 @@ class Corpus:
 
     def _load(self, name: str) -> Example:
         annotation = self._annotations[name]
-        if not self.spec.concurrent and (overlaps := annotation.overlaps(self.fps)):
+        if not self.spec.concurrent and not annotation.dated and (overlaps := annotation.overlaps(self.fps)):
             self.problems += overlaps[:-1]
             raise overlaps[-1]
         features = None if self.modality == "video" and not self.spec.features else self._files[name]

@@ -147,5 +147,7 @@ def content_digest(path: Path) -> str:
 
 
 def array_widths(path: Path, labelled: int) -> list[int]:
-    """An array's two sizes, the likelier width first: the one further from the number of labels."""
-    return sorted(set(array_shape(path)), key=lambda size: -abs(size - labelled))
+    """The sizes of an array that could be its width: not the one that matches the labels, else the smaller first."""
+    sizes = sorted(set(array_shape(path)))
+    time = min(sizes, key=lambda size: abs(size - labelled))
+    return [size for size in sizes if size != time or abs(size - labelled) > labelled / 10] or sizes

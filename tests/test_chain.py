@@ -1,0 +1,91 @@
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from bf_segment.chain import Chain, FixedLag, hold_labels
+from bf_segment.chain.loopy import LoopyChains, LoopyFixedLag
+from bf_segment.online.fit import fit_smoothing
+from bf_segment.timeline import Track
+
+shapes = st.sampled_from([(1,), (2,), (5,), (7,), (2, 3), (2, 2, 2)])
+
+
+def random_model(sizes, steps, seed, coupling=1.0):
+    rng = np.random.default_rng(seed)
+    transitions = [rng.normal(size=(size, size)) for size in sizes]
+    couplings = {(i, j): coupling * rng.normal(size=(sizes[i], sizes[j])) for i, j in combinations(range(len(sizes)), 2)}
+    return transitions, couplings, 2 * rng.normal(size=(steps, sum(sizes)))
+
+
+def every_path(transitions, couplings, scores):
+    """The score of each path, in an array with an axis a step."""
+    sizes = [len(table) for table in transitions]
+    states, starts = list(product(*map(range, sizes))), np.cumsum([0, *sizes])
+    totals = np.zeros([len(states)] * len(scores))
+    for path in np.ndindex(totals.shape):
+        for t, now in enumerate(states[index] for index in path):
+            totals[path] += sum(scores[t, starts[f] + label] for f, label in enumerate(now))
+            totals[path] += sum(table[now[i], now[j]] for (i, j), table in couplings.items())
+            if t:
+                totals[path] += sum(table[a, b] for table, a, b in zip(transitions, states[path[t - 1]], now, strict=True))
+    return totals
+
+
+def marginal(totals, t, best=False):
+    flat = np.moveaxis(totals, t, 0).reshape(totals.shape[t], -1)
+    own = flat.max(1) if best else logsumexp(flat, 1)
+    return np.exp(own - logsumexp(own))
+
+
+@given(shapes, st.integers(1, 4), st.integers(0, 99))
+def test_marginals_best_path_and_partition_equal_brute_force(sizes, steps, seed):
+    *tables, scores = model = random_model(sizes, steps, seed)
+    chain, totals = Chain(*tables), every_path(*model)
+    posterior = chain.posterior(scores)
+    np.testing.assert_allclose(posterior.marginals, [marginal(totals, t) for t in range(steps)], atol=1e-12)
+    assert posterior.log_partition == pytest.approx(logsumexp(totals))
+    assert tuple(chain.best_path(scores)) == np.unravel_index(totals.argmax(), totals.shape)
+
+
+@given(shapes, st.integers(0, 3), st.booleans(), st.integers(0, 4), st.integers(0, 99))
+def test_fixed_lag_equals_brute_force_on_what_it_has_seen_for_any_cut(sizes, lag, best, cut, seed):
+    *tables, scores = random_model(sizes, 4, seed)
+    decoder = FixedLag(Chain(*tables), lag, best, {})
+    got = np.concatenate([decoder.push(scores[:cut], last=False), decoder.push(scores[cut:], last=True)])
+    np.testing.assert_array_equal(got, FixedLag(Chain(*tables), lag, best, {}).push(scores, last=True))
+    wanted = [marginal(every_path(*tables, scores[: t + lag + 1]), t, best) for t in range(4)]
+    np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+def test_a_million_steps_do_not_underflow():
+    labels = np.arange(1_000_000) // 1000 % 3
+    scores, chain = 900 * np.eye(3)[labels] - 2000, Chain.switching(3, cost=80)
+    posterior = chain.posterior(scores)
+    assert np.isfinite(posterior.log_partition)
+    np.testing.assert_array_equal(posterior.marginals.argmax(1), labels)
+    np.testing.assert_array_equal(chain.best_path(scores), labels)
+
+
+@pytest.mark.parametrize(("steps", "coupling", "tolerance"), [(1, 1.0, 2e-3), (30, 0.0, 1e-9), (30, 0.5, 0.03)])
+def test_loopy_propagation_is_exact_on_a_tree_and_close_otherwise(steps, coupling, tolerance):
+    *tables, scores = random_model((3, 4), steps, 0, coupling)
+    exact, loopy = Chain(*tables), LoopyChains(*tables)
+    got = np.hstack([posterior.marginals for posterior in loopy.posteriors(scores)])
+    np.testing.assert_allclose(got, exact.by_class(exact.posterior(scores).marginals), atol=tolerance)
+    lagged = LoopyFixedLag(loopy, 2, False, {}, "").push(scores, last=True)
+    np.testing.assert_allclose(lagged, exact.by_class(FixedLag(exact, 2, False, {}).push(scores, True)), atol=3 * tolerance)
+
+
+def test_the_fitted_decoder_removes_flicker_and_stays_off_where_there_is_none():
+    truth = Track(("a", "b", "c"), np.arange(3000) // 100 % 3)
+    clean = 1.5 * np.eye(3)[truth.labels]
+    noisy = clean + np.random.default_rng(0).normal(size=clean.shape)
+    assert fit_smoothing([clean], [truth], truth.classes, lag=5, stride=1) == (0, 0)
+    cost, hysteresis = fit_smoothing([noisy], [truth], truth.classes, lag=5, stride=1)
+    labels = hold_labels(FixedLag(Chain.switching(3, cost), 5, True, {}).push(noisy, True), hysteresis)
+    assert np.count_nonzero(np.diff(labels)) < 40 < 1000 < np.count_nonzero(np.diff(noisy.argmax(1)))
+    assert (labels == truth.labels).mean() > 0.95

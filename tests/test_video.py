@@ -1,0 +1,255 @@
+import json
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from bf_segment.apis import inference_segmentor, init_segmentor, load_config, train
+from bf_segment.apis.extraction import extract, load_extractor
+from bf_segment.apis.live import Meter, run_stream
+from bf_segment.datasets.frames import ClassBalancedFrameSampler, FrameDataset
+from bf_segment.errors import InputError
+from bf_segment.layouts import Corpus, DataSpec
+from bf_segment.synthetic.videos import write_videos
+from bf_segment.timeline import concatenate, read_timeline
+from bf_segment.video.reader import Video
+from tests.helpers import TINY, assert_refused, assert_same, segmentor, tiny_options
+from tests.test_annotations import boris_project
+from tests.test_stream import closed
+
+FRAMES = 70
+SMALL = {"extractor.name": "test_resnet", "extractor.size": 32, "extractor.pretrained": False}
+
+
+def numbered(number):
+    """Eight stripes that spell the number in binary, over a red band."""
+    pixels = np.zeros((64, 128, 3), np.uint8)
+    pixels[:48] = (255 * (number >> np.arange(8) & 1)).repeat(16)[:, None]
+    pixels[48:, :, 0] = 220
+    return pixels
+
+
+def number_in(pixels):
+    height, width, _ = pixels.shape
+    red, green, blue = pixels[-2, width // 2]
+    assert red > 180 > 60 > max(green, blue)
+    return int((pixels[height // 3, width // 16 :: width // 8, 1] > 127) @ 2 ** np.arange(8))
+
+
+def encode(path, codec="libx264", options=None, times=None, rate=25, rotation=0, muxing=None):
+    with av.open(path, "w", options=muxing or {}) as container:
+        stream = container.add_stream(codec, rate, options or {"g": "12"})
+        turned = np.rot90(numbered(0), -rotation // 90)
+        stream.height, stream.width, stream.pix_fmt = *turned.shape[:2], "yuv420p"
+        if rotation:
+            stream.set_display_rotation(rotation)
+        if times:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for number in range(FRAMES):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.rot90(numbered(number), -rotation // 90)), "rgb24")
+            if times:
+                frame.pts, frame.time_base = times[number], Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+KINDS = {
+    "h264.mp4": {},
+    "ntsc.mkv": {"rate": Fraction(30000, 1001)},
+    "hevc.mp4": {"codec": "libx265", "options": {"x265-params": "log-level=none"}},
+    "vp9.webm": {"codec": "libvpx-vp9", "rate": 30},
+    "xvid.avi": {"codec": "mpeg4", "options": {"bf": "2", "g": "12", "b": "1M", "vtag": "XVID"}},
+    "h264.ts": {},
+    "portrait.mp4": {"rotation": 90},
+    "upside down: ü.mp4": {"rotation": 180},
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_frame_arrives_once_in_order_upright_and_in_rgb(tmp_path, name):
+    video = Video(encode(tmp_path / name, **KINDS[name]))
+    assert video.fps == pytest.approx(float(KINDS[name].get("rate", 25)))
+    assert [number_in(frame.rgb(None)) for frame in video] == list(range(FRAMES))
+    assert [number_in(frame.rgb(96)) for frame in video.sampled(video.fps)] == list(range(FRAMES))
+    assert video.count(video.fps) == FRAMES
+
+
+def test_a_trim_by_stream_copy_starts_at_its_cut(tmp_path):
+    with av.open(encode(tmp_path / "whole.mp4")) as source, av.open(tmp_path / "trim.mp4", "w") as target:
+        copy = target.add_stream_from_template(source.streams.video[0])
+        shift = int(Fraction(7, 25) / source.streams.video[0].time_base)
+        for packet in filter(lambda packet: packet.size, source.demux(video=0)):
+            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, copy
+            target.mux(packet)
+    video = Video(tmp_path / "trim.mp4")
+    assert [number_in(frame.rgb(None)) for frame in video.sampled(25)] == list(range(7, FRAMES))
+    assert video.count(25) == FRAMES - 7
+
+
+def test_a_variable_rate_is_sampled_by_time_and_frame_labels_follow(tmp_path):
+    times = [40 * i if i < 30 else 1200 + 100 * (i - 30) for i in range(FRAMES)]
+    video = Video(encode(tmp_path / "a.mp4", times=times))
+    assert [number_in(frame.rgb(None)) for frame in video] == list(range(FRAMES))
+    showing = [int(np.searchsorted(times, tick * 50, "right")) - 1 for tick in range(video.count(20))]
+    assert [number_in(frame.rgb(None)) for frame in video.sampled(20)] == showing
+    (tmp_path / "a.txt").write_text("early\n" * 40 + "late\n" * 30)
+    timeline = Corpus(DataSpec(str(tmp_path), fps=20, fold="all")).checked().examples["a"].timeline
+    assert timeline.labels.tolist() == [int(frame >= 40) for frame in showing]
+
+
+def test_a_folder_of_frames_in_natural_order_and_any_mode(tmp_path):
+    for number in range(12):
+        Image.fromarray(numbered(number)).convert(["RGB", "RGBA", "P"][number % 3]).save(tmp_path / f"img_{number}.png")
+    assert [number_in(frame.rgb(96)) for frame in Video(tmp_path, 5)] == list(range(12))
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "ntsc.mkv", "vp9.webm", "xvid.avi"])
+def test_a_truncated_video_is_an_error_that_names_the_frame(tmp_path, name):
+    path = encode(tmp_path / name, **KINDS[name], muxing={"movflags": "faststart"} if name.endswith("mp4") else {})
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) * 3 // 4])
+    with pytest.raises(InputError, match=rf"{name}, frame [1-6]?\d: .*truncated"):
+        list(Video(path))
+
+
+@pytest.fixture(scope="module")
+def origin():
+    return load_extractor("test_resnet", 32, pretrained=False)
+
+
+def test_extraction_gives_a_row_a_sampled_frame_and_redoes_only_what_is_stale(tmp_path, origin):
+    videos, out = {name: encode(tmp_path / f"{name}.mp4") for name in "abc"}, tmp_path / "out"
+    assert [path.stem for path in extract(videos, out, origin, stride=3, shard=(1, 2))] == ["b"]
+    assert [path.stem for path in extract(videos, out, origin, stride=3)] == ["a", "c"]
+    wanted = origin.extractor(torch.from_numpy(np.stack([frame.rgb(32) for frame in Video(videos["a"])][::3])))
+    np.testing.assert_allclose(np.load(out / "a.npy"), wanted, atol=1e-5)
+    note = json.loads((out / "a.npy.json").read_text())
+    assert (note["frames"], note["fps"], note["extractor"]["name"]) == (FRAMES, 25, "test_resnet")
+
+    (out / "a.npy").write_bytes((out / "a.npy").read_bytes()[:-8])
+    encode(videos["b"], options={"g": "5"})
+    assert [path.stem for path in extract(videos, out, origin, stride=3)] == ["a", "b"]
+    assert len(extract(videos, out, origin, stride=2)) == 3
+    (out / "c.npy.json").unlink()
+    with pytest.raises(InputError, match="did not write it"):
+        extract(videos, out, origin, stride=2)
+
+
+def test_a_damaged_video_leaves_those_before_it_done_and_nothing_of_its_own(tmp_path, origin):
+    videos = {name: encode(tmp_path / f"{name}.mkv") for name in "ab"}
+    videos["b"].write_bytes(videos["b"].read_bytes()[:-1500])
+    with pytest.raises(InputError, match=r"b\.mkv, frame"):
+        extract(videos, tmp_path / "out", origin)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.npy", "a.npy.json"]
+
+
+def test_a_boris_observation_over_two_videos_is_split_between_them(tmp_path):
+    encode(tmp_path / "ann_1.mp4")
+    encode(tmp_path / "bob_1.mp4", options={"g": "5"})
+    files = ["C:\\films\\ann_1.mp4", "/films/bob_1.mp4"]
+    events = [[2, "", "cut", "", ""], [3.2, "", "cut", "", ""]]
+    entry = {"events": events, "file": {"1": files}, "media_info": {"length": dict.fromkeys(files, 2.8)}}
+    (tmp_path / "lab.boris").write_text(boris_project({"day 1": entry}))
+    examples = Corpus(DataSpec(str(tmp_path))).checked().examples
+    assert [example.timeline.segments[0][:2] for example in examples.values()] == [(50, 70), (0, 10)]
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory):
+    root = tmp_path_factory.mktemp("films")
+    write_videos(root, np.random.default_rng(0))
+    return root
+
+
+@pytest.fixture(scope="module")
+def bundled(films):
+    options = {"data.root": str(films), "work_dir": str(films.parent / "bundled"), "train_cfg.max_epochs": 40}
+    return train(load_config("video", TINY | SMALL | options), quiet=True)
+
+
+def test_one_checkpoint_reads_video_whole_streamed_or_as_features(cli, films, bundled):
+    source, model = films / "videos" / "S001_synthetic.mp4", init_segmentor(bundled)
+    wanted = inference_segmentor(model, source)
+    assert json.loads(cli("test", "video", bundled, "--json")[1])["accuracy"] > 50
+    assert closed(cli("stream", bundled, source)[1]) == wanted.segments
+    stream = model.stream()
+    assert_same(concatenate([*(stream.push(frame.rgb(32)) for frame in Video(source)), stream.flush()]), wanted)
+    assert cli("extract", source, "features", "--extractor", bundled)[0] == 0
+    assert_same(inference_segmentor(model, "features/S001_synthetic.npy"), wanted)
+    assert model.measure_delay() == model.delay_frames == 10
+
+
+def test_predict_draws_an_overlay_and_answers_at_another_videos_own_rate(cli, bundled):
+    encode(Path("fast.mp4"), rate=25)
+    assert cli("predict", bundled, "fast.mp4", "--out", "fast.csv", "--overlay")[0] == 0
+    timeline, drawn = read_timeline("fast.csv"), [frame.rgb(None) for frame in Video("fast.overlay.mp4")]
+    assert (len(timeline), timeline.fps) == (FRAMES, 25)
+    assert [number_in(pixels[:64]) for pixels in drawn] == list(range(FRAMES))
+    cursors = [int(pixels[64 + 22].sum(1).argmax()) for pixels in drawn[5::20]]
+    assert cursors == pytest.approx([128 * frame / FRAMES for frame in range(5, FRAMES, 20)], abs=3)
+
+
+def test_a_url_streams_like_its_file(cli, films, bundled):
+    command = [sys.executable, "-u", "-m", "http.server", "0", "--bind", "127.0.0.1"]
+    encode(Path("a.ts"))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            port = server.stdout.readline().split()[5]
+            streamed = cli("stream", bundled, f"http://127.0.0.1:{port}/a.ts")
+        finally:
+            server.kill()
+    assert closed(streamed[1]) == closed(cli("stream", bundled, "a.ts")[1]) != []
+
+
+def test_a_live_stream_says_when_it_falls_behind(caplog, monkeypatch):
+    for seconds_a_call, complaints in (0.01, 0), (0.3, 1):
+        clock = iter(np.arange(1, 99) * seconds_a_call)
+        monkeypatch.setattr("bf_segment.apis.live.time.perf_counter", clock.__next__)
+        list(run_stream(segmentor().stream(), np.zeros((10, 1, 5)), Meter(), live=True))
+        assert caplog.text.count("Cannot keep up") == complaints
+
+
+def test_fine_tuning_reports_its_baseline_and_its_features_stay_in_their_fold(cli, films):
+    frames = {"train_cfg.max_epochs": 1, "train_dataloader.sampler.frames": 32}
+    frames |= {f"{side}_dataloader.num_workers": 0 for side in ("train", "val", "test")}
+    options = tiny_options(**SMALL, **{f"extractor.options.{key}": value for key, value in frames.items()})
+    status, _, errors = cli("train", "video", "--data-root", films, "--work-dir", "run", "--fine-tune", *options)
+    assert (status, "The frame model alone, on test: accuracy" in errors) == (0, True)
+    tuned = load_extractor("run/extractor/best.pth")
+    assert tuned.describe() == load_extractor("run/best.pth").describe()
+    assert tuned.describe()["trained_on"] == ["S003_synthetic", "S004_synthetic", "S005_synthetic"]
+    features = next(Path("run/features").iterdir()).resolve()
+    assert_refused(cli("train", "bf_mstcn_wmax3", "--data-root", films, "--features", features, "--fold", 2), "another fold")
+    assert_refused(cli("predict", "run/extractor/best.pth", films / "videos" / "S001_synthetic.mp4"), "frame model")
+
+
+def test_frames_are_balanced_and_decord_reads_what_pyav_cached(films, tmp_path):
+    pytest.importorskip("decord")
+    from mmaction.datasets import DecordDecode, DecordInit, RawFrameDecode
+
+    data = {"root": str(films), "modality": "video"}
+    ours = FrameDataset(data, [RawFrameDecode()], stride=2, cache=str(tmp_path), size=120)
+    theirs = FrameDataset(data, [DecordInit(), DecordDecode()], stride=2)
+    for index in 0, 41, len(ours) - 1:
+        decoded = np.array(Image.fromarray(theirs[index]["imgs"][0]).resize((120, 120)))
+        assert abs(ours[index]["imgs"][0].astype(int) - decoded).mean() < 4
+        assert ours[index]["label"] == theirs[index]["label"]
+    sampler = ClassBalancedFrameSampler(ours, frames=2400)
+    first = list(sampler)
+    sampler.set_epoch(1)
+    assert np.bincount(ours.labels[first]).tolist() == [400] * 6
+    assert list(sampler) != first
+
+
+def test_wrong_kinds_of_input_are_named(cli, trained, bundled):
+    assert_refused(cli("predict", trained[1], encode(Path("a.mp4"))), "a.mp4", "reads features")
+    Path("b.mp4").write_text("not a film")
+    assert_refused(cli("predict", bundled, "b.mp4"), "b.mp4", "cannot be opened")
+    assert_refused(cli("extract", "a.mp4", "out", "--extractor", "hf-hub:some/one"), "neither a file nor a timm network")

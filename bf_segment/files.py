@@ -1,13 +1,24 @@
 """Writing files so that a kill or a full disk never leaves half of one under its real name."""
 
+import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from bf_segment.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+
+def _remove_abandoned(target: Path) -> None:
+    """What a killed process left of this file."""
+    for partial in target.parent.glob(f".{glob.escape(target.stem)}.*.partial{glob.escape(target.suffix)}"):
+        writer = partial.name[len(target.stem) + 2 :].partition(".")[0]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            partial.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -16,6 +27,7 @@ def atomic_path(target: StrPath) -> Iterator[Path]:
     target = Path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
+    _remove_abandoned(target)
     try:
         yield partial
         with partial.open("r+b") as file:

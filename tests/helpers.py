@@ -36,7 +36,11 @@ def architectures(draw):
 @st.composite
 def pipelines(draw):
     smoothing = st.fixed_dictionaries(
-        {"lag": st.integers(0, 4), "switch_cost": st.sampled_from([0, 0.7, 3]), "hysteresis": st.sampled_from([0, 0.5])}
+        {
+            "lag": st.integers(0, 4),
+            "switch_cost": st.sampled_from([0, 0.7, 3]),
+            "hysteresis": st.sampled_from([0, 0.5]),
+        }
     )
     return draw(architectures()) | {
         "label_delay": draw(st.integers(0, 3)),
@@ -48,11 +52,21 @@ def pipelines(draw):
 
 
 def segmentor(
-    layers=(3, 2, 1), w_max=1, channels=8, class_counts=(3,), label_delay=0, decoder=None, width=WIDTH, lookahead=0, **backbone
+    layers=(3, 2, 1),
+    w_max=1,
+    channels=8,
+    class_counts=(3,),
+    label_delay=0,
+    decoder=None,
+    width=WIDTH,
+    lookahead=0,
+    **backbone,
 ):
     """Random weights, large enough for the furthest tap to matter and for labels to change often."""
     torch.manual_seed(0)
-    sizes = dict(zip(("num_generator_layers", "num_refinement_layers", "num_refinements"), layers, strict=True))
+    sizes = dict(
+        zip(("num_generator_layers", "num_refinement_layers", "num_refinements"), layers, strict=True)
+    )
     model = ActionSegmentor(
         {"type": "FeatureBackbone", "in_channels": width, **backbone},
         {"type": "BFMSTCNHead", **sizes, "channels": channels, "w_max": w_max, "label_delay": label_delay},
@@ -92,7 +106,9 @@ def write_folder(root, people=5, trials=1, frames=90, classes=("cut", "idle", "t
     (root / "annotations").mkdir()
     for name in (f"P{person}_{trial}" for person in range(people) for trial in range(trials)):
         labels = np.concatenate([rng.permutation(len(classes)) for _ in range(frames)]).repeat(10)[:frames]
-        np.save(root / "features" / f"{name}.npy", np.eye(WIDTH)[labels] + rng.normal(0, 0.4, (frames, WIDTH)))
+        np.save(
+            root / "features" / f"{name}.npy", np.eye(WIDTH)[labels] + rng.normal(0, 0.4, (frames, WIDTH))
+        )
         (root / "annotations" / f"{name}.txt").write_text("".join(f"{classes[label]}\n" for label in labels))
     return root
 

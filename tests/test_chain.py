@@ -17,7 +17,10 @@ shapes = st.sampled_from([(1,), (2,), (5,), (7,), (2, 3), (2, 2, 2)])
 def random_model(sizes, steps, seed, coupling=1.0):
     rng = np.random.default_rng(seed)
     transitions = [rng.normal(size=(size, size)) for size in sizes]
-    couplings = {(i, j): coupling * rng.normal(size=(sizes[i], sizes[j])) for i, j in combinations(range(len(sizes)), 2)}
+    couplings = {
+        (i, j): coupling * rng.normal(size=(sizes[i], sizes[j]))
+        for i, j in combinations(range(len(sizes)), 2)
+    }
     return transitions, couplings, 2 * rng.normal(size=(steps, sum(sizes)))
 
 
@@ -31,7 +34,9 @@ def every_path(transitions, couplings, scores):
             totals[path] += sum(scores[t, starts[f] + label] for f, label in enumerate(now))
             totals[path] += sum(table[now[i], now[j]] for (i, j), table in couplings.items())
             if t:
-                totals[path] += sum(table[a, b] for table, a, b in zip(transitions, states[path[t - 1]], now, strict=True))
+                totals[path] += sum(
+                    table[a, b] for table, a, b in zip(transitions, states[path[t - 1]], now, strict=True)
+                )
     return totals
 
 
@@ -70,14 +75,18 @@ def test_a_million_steps_do_not_underflow():
     np.testing.assert_array_equal(chain.best_path(scores), labels)
 
 
-@pytest.mark.parametrize(("steps", "coupling", "tolerance"), [(1, 1.0, 2e-3), (30, 0.0, 1e-9), (30, 0.5, 0.03)])
+@pytest.mark.parametrize(
+    ("steps", "coupling", "tolerance"), [(1, 1.0, 2e-3), (30, 0.0, 1e-9), (30, 0.5, 0.03)]
+)
 def test_loopy_propagation_is_exact_on_a_tree_and_close_otherwise(steps, coupling, tolerance):
     *tables, scores = random_model((3, 4), steps, 0, coupling)
     exact, loopy = Chain(*tables), LoopyChains(*tables)
     got = np.hstack([posterior.marginals for posterior in loopy.posteriors(scores)])
     np.testing.assert_allclose(got, exact.by_class(exact.posterior(scores).marginals), atol=tolerance)
     lagged = LoopyFixedLag(loopy, 2, False, {}, "").push(scores, last=True)
-    np.testing.assert_allclose(lagged, exact.by_class(FixedLag(exact, 2, False, {}).push(scores, True)), atol=3 * tolerance)
+    np.testing.assert_allclose(
+        lagged, exact.by_class(FixedLag(exact, 2, False, {}).push(scores, True)), atol=3 * tolerance
+    )
 
 
 def test_the_fitted_decoder_removes_flicker_and_stays_off_where_there_is_none():

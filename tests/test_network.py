@@ -67,7 +67,9 @@ def test_triton_backend_matches_conv1d_alone_and_in_any_batch(architecture, leng
 
 @pytest.mark.parametrize(("channels", "lengths"), [(136, [9, 20]), (16, [200, 130])])
 def test_triton_backend_over_several_tiles_and_splits(channels, lengths):
-    check_against_plain("triton", {"layers": (1, 1, 1), "w_max": 1, "channels": channels, "class_counts": [3]}, lengths)
+    check_against_plain(
+        "triton", {"layers": (1, 1, 1), "w_max": 1, "channels": channels, "class_counts": [3]}, lengths
+    )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -78,7 +80,11 @@ def test_dropout_keeps_its_rate_draws_anew_and_masks_the_gradient(backend, dual,
     plan, packing = make_plan(1, 1, 1, 0).stages[not dual], Packing([250], DEVICE)
     bias, zeros = torch.ones(1, 24, device=DEVICE, requires_grad=True), torch.zeros(250, 24, device=DEVICE)
     taps = zeros.new_zeros(3, 24, 24)
-    layers = Layers(taps, bias, None, None) if dual else Layers(taps, bias, torch.eye(24, device=DEVICE)[None], 0 * bias.detach())
+    layers = (
+        Layers(taps, bias, None, None)
+        if dual
+        else Layers(taps, bias, torch.eye(24, device=DEVICE)[None], 0 * bias.detach())
+    )
     first, second = (run_stage(zeros, layers, plan, packing, rate) for _ in range(2))
     assert (first == 0).float().mean().item() == pytest.approx(rate, abs=0.025)
     assert first.max().item() == pytest.approx(1 / (1 - rate))
@@ -123,7 +129,9 @@ def test_loss_matches_the_padded_one_and_skips_unlabelled_frames():
     logits, targets = (6 * torch.randn(2, 2, 4, 9)).requires_grad_(), torch.randint(4, (2, 9))
     targets[0, 6:] = targets[1, 3] = -1
     packed = torch.cat([logits[:, 0, :, :6], logits[:, 1]], 2).transpose(1, 2)
-    got = segmentation_loss(packed, torch.cat([targets[0, :6], targets[1]]), Packing([6, 9], torch.device("cpu")), 0.7)
+    got = segmentation_loss(
+        packed, torch.cat([targets[0, :6], targets[1]]), Packing([6, 9], torch.device("cpu")), 0.7
+    )
     wanted = plain_loss(logits, targets, 0.7)
     torch.testing.assert_close(got, wanted)
     torch.testing.assert_close(*(torch.autograd.grad(loss, logits)[0] for loss in (got, wanted)))
@@ -150,16 +158,28 @@ def test_imported_weights_give_the_published_networks_output(cli, w_max, papers_
     state = plain.state_dict()
     if papers_names:
         state = {key.replace("conv_out", "conv_outs.0"): value for key, value in state.items()}
-        state = {k.replace(".weight", ".Dilated_conv.weight") if "conv_dilated_" in k else k: v for k, v in state.items()}
+        state = {
+            k.replace(".weight", ".Dilated_conv.weight") if "conv_dilated_" in k else k: v
+            for k, v in state.items()
+        }
     torch.save(state, "foreign.model")
     assert cli("import-weights", "foreign.model", "ours.pth", "--w-max", w_max, "--fps", 30)[0] == 0
     wanted = plain(torch.from_numpy(frames).T[None])[-1, 0].softmax(0).T.detach()
-    np.testing.assert_allclose(inference_segmentor(init_segmentor("ours.pth"), frames).probabilities, wanted, atol=1e-5)
+    np.testing.assert_allclose(
+        inference_segmentor(init_segmentor("ours.pth"), frames).probabilities, wanted, atol=1e-5
+    )
     assert json.loads(cli("delay", "ours.pth", "--json")[1])["delay_frames"] == {0: 0, 3: 24, None: 38}[w_max]
 
 
 def test_foreign_weights_with_a_part_that_would_be_lost_are_refused(cli):
-    torch.save(PlainNetwork(WIDTH, [4], (2, 2, 1), 8).state_dict() | {"PG.conv_outs.1.bias": torch.ones(2)}, "two.model")
-    assert_refused(cli("import-weights", "two.model", "x.pth", "--w-max", 1, "--fps", 30), "two.model", "conv_outs.1")
+    torch.save(
+        PlainNetwork(WIDTH, [4], (2, 2, 1), 8).state_dict() | {"PG.conv_outs.1.bias": torch.ones(2)},
+        "two.model",
+    )
+    assert_refused(
+        cli("import-weights", "two.model", "x.pth", "--w-max", 1, "--fps", 30), "two.model", "conv_outs.1"
+    )
     torch.save({"fc.weight": torch.ones(2)}, "other.model")
-    assert_refused(cli("import-weights", "other.model", "x.pth", "--w-max", 1, "--fps", 30), "not an MS-TCN++")
+    assert_refused(
+        cli("import-weights", "other.model", "x.pth", "--w-max", 1, "--fps", 30), "not an MS-TCN++"
+    )

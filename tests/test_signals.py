@@ -79,7 +79,12 @@ def test_arrays_in_either_orientation_and_their_faults(tmp_path):
     for stored in values, values.T, np.asfortranarray(values).astype(">f8"):
         np.save(path, stored)
         np.testing.assert_array_equal(open_signals(path, Expected(3)).read(), values)
-    faults = {"either axis": np.eye(3), "frames x columns": np.ones(3), "not a .npy array": np.array([[{}]]), "3 values": np.eye(2)}
+    faults = {
+        "either axis": np.eye(3),
+        "frames x columns": np.ones(3),
+        "not a .npy array": np.array([[{}]]),
+        "3 values": np.eye(2),
+    }
     for words, stored in faults.items():
         np.save(path, stored)
         with pytest.raises(InputError, match=words):

@@ -62,8 +62,8 @@ def complete_model(
     plan_delay(cfg)
     try:
         return build_part(cfg.model, ActionSegmentor)
-    except InputError as error:
-        raise InputError(error.cause, cfg.filename, "model") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(str(error), cfg.filename, "model") from None
 
 
 def check_model(cfg: Config, fps: float | None) -> ActionSegmentor:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.dist import barrier, is_main_process
+from mmengine.registry import OPTIMIZERS
 
 from bf_segment.apis import pixels
 from bf_segment.apis.config import load_config
@@ -15,7 +16,7 @@ from bf_segment.apis.testing import test
 from bf_segment.engine.checkpoint import read_checkpoint
 from bf_segment.engine.checkpoint_hook import BEST, LAST
 from bf_segment.engine.runner import open_runner, process_group
-from bf_segment.errors import InputError
+from bf_segment.errors import InputError, require_count
 from bf_segment.files import StrPath
 from bf_segment.layouts import Corpus
 
@@ -30,6 +31,9 @@ def _run(cfg: Config, quiet: bool) -> Path:
         cfg.resume, cfg.load_from = (True, str(last)) if last.exists() else (False, cfg.get("load_from"))
     if cfg.get("load_from"):
         read_checkpoint(cfg.load_from)
+    require_count("train_cfg.max_epochs", cfg.train_cfg.get("max_epochs"), 1)
+    if (optimizer := cfg.optim_wrapper.get("optimizer", {}).get("type")) and not OPTIMIZERS.get(optimizer):
+        raise InputError(f"there is no optimizer called '{optimizer}'", cfg.filename)
     with open_runner(cfg, quiet) as runner:
         runner.train()
     barrier()

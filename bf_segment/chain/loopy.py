@@ -75,6 +75,6 @@ class LoopyFixedLag:
                     np.empty(chain.states),
                 )
             marginals[t] = np.concatenate([posterior.marginals[0] for posterior in found])
-            self.state[self._prior] = np.log(np.concatenate(priors))
+            self.state[self._prior] = np.log(np.concatenate(priors) + _TINY)
         self.state[self._window] = scores[len(marginals) :].copy()
         return marginals

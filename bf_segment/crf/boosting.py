@@ -17,10 +17,10 @@ _HALVINGS = 4
 
 @dataclass(frozen=True)
 class Settings:
-    ridge: float = 10.0  # without it the weights of rare classes grow without bound
-    cap: float = 2.0
-    step: float = 0.3
-    features_per_round: int = 8
+    ridge: float = 100.0  # without it the weights of rare classes grow without bound
+    cap: float = 0.5
+    step: float = 0.5
+    features_per_round: int = 16
     pseudo_likelihood: bool = False  # the baseline: true neighbour labels in place of beliefs
 
 
@@ -216,5 +216,7 @@ class Booster:
                     self.pairs += size * pairs
                     unary, (beliefs, loss), step = moved, trial, min(self.settings.step, 1.25 * size)
                     break
+            else:
+                step /= 2**_HALVINGS
             losses.append(loss)
         return losses

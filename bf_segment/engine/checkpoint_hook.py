@@ -1,6 +1,7 @@
 """Saving and loading during a run, such that a kill at any moment loses at most the epoch under way."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +36,15 @@ def _description(runner: Any) -> dict[str, Any]:
 class SafeCheckpointHook(Hook):
     """Writes `last.pth` every `interval` epochs, and `best.pth` by the validation score `save_best`.
 
-    Without validation the best is the last. `last.pth` holds the best weights too, so a run can be
+    Of a list of scores, the first that validation gives is used. Without validation the best is the last.
+    `last.pth` holds the best weights too, so a run can be
     resumed in another folder.
     """
 
     priority = "VERY_LOW"
 
-    def __init__(self, interval: int = 1, save_best: str | None = "f1_50") -> None:
-        self.interval, self.save_best = interval, save_best
+    def __init__(self, interval: int = 1, save_best: str | Sequence[str] | None = "f1_50") -> None:
+        self.interval, self.save_best = interval, [save_best] if isinstance(save_best, str) else save_best
         self.best: dict[str, Any] | None = None
         self._best_is_written, self._saved_at, self._first_epoch = False, time.monotonic(), 0
         self._description: dict[str, Any] = {}
@@ -106,11 +108,9 @@ class SafeCheckpointHook(Hook):
     def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         if not self._description or not self.save_best or not metrics:
             return
-        if self.save_best not in metrics:
-            raise InputError(f"save_best is '{self.save_best}', but validation gives {', '.join(metrics)}")
-        if self.best is None or metrics[self.save_best] >= self.best["meta"]["validation"].get(
-            self.save_best, -1
-        ):
+        if (key := next((key for key in self.save_best if key in metrics), None)) is None:
+            raise InputError(f"save_best is '{self.save_best[0]}', but validation gives {', '.join(metrics)}")
+        if self.best is None or metrics[key] >= self.best["meta"]["validation"].get(key, -1):
             self._remember(runner, dict(metrics))
 
     def before_train_epoch(self, runner: Any) -> None:

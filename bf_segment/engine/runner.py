@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import traceback
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import init_dist, is_main_process
 from mmengine.runner import Runner
+
+from bf_segment.errors import InputError
 
 
 # What mmengine and MMAction2 say of their own internals, which a user can do nothing about.
@@ -64,6 +67,17 @@ def process_group(launcher: str) -> Iterator[None]:
 
 
 @contextmanager
+def _naming_wrong_settings(cfg: Config) -> Iterator[None]:
+    """A registry that cannot find a type, or call it with the config's keys, has met bad input."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        if traceback.extract_tb(error.__traceback__)[-1].name != "build_from_cfg":
+            raise
+        raise InputError(str(error.args[0]).partition(" Please check")[0], cfg.filename) from None
+
+
+@contextmanager
 def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator[Any]:
     """A Runner for a resolved config. Any number may come and go in one process."""
     cfg = cfg.copy()
@@ -79,11 +93,13 @@ def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator
             "broadcast_buffers": False,
         }
     warnings.filterwarnings("ignore", _HARMLESS)
-    runner = (_QuietRunner if dump else _GuestRunner).from_cfg(cfg)
+    with _naming_wrong_settings(cfg):
+        runner = (_QuietRunner if dump else _GuestRunner).from_cfg(cfg)
     if is_main_process() and not quiet:
         runner.console.setLevel(cfg.get("log_level", "INFO"))
     try:
-        yield runner
+        with _naming_wrong_settings(cfg):
+            yield runner
     finally:
         runner.visualizer.close()
         runner.logger.removeHandler(runner.console)

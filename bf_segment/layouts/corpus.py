@@ -184,9 +184,7 @@ class Corpus:
                 elif path.suffix.lower() == ".npy":
                     note = read_note(path)
                     rate = note["fps"] if note else None
-                    labelled = (
-                        annotation.length(fps or rate or annotation.fps) if annotation.complete else 0
-                    )
+                    labelled = annotation.length(fps or rate or annotation.fps) if annotation.complete else 0
                     widths.update([note["width"]] if note else array_widths(path, labelled))
                 else:
                     table = describe(path, self.catalog.open, fps or annotation.fps)

@@ -60,24 +60,25 @@ def describe(path: Path, open_: Opener, fps: float | None) -> Signals:
 
 
 @by_file
-def _video_times(path: Path, fps: float) -> tuple[np.ndarray, int]:
+def _first_ticks(path: Path, fps: float) -> np.ndarray:
     from bf_segment.video.reader import Video
 
-    video = Video(path, fps)
-    return video.times, video.count(fps)
+    return Video(path, fps).first_ticks(fps)
 
 
-def _in_seconds(annotation: Annotation, times: np.ndarray) -> Annotation:
+def _on_ticks(annotation: Annotation, ticks: np.ndarray) -> Annotation:
     """Frame numbers count a video's own frames, whatever its rate and however that varies."""
     if annotation.in_seconds or annotation.fps:
         return annotation
-    last, step = len(times) - 1, times[-1] - times[-2]
+    last = len(ticks) - 1
 
-    def time(frame: float) -> float:
-        return float(times[max(0, min(int(frame), last))] + (frame - max(0, min(frame, last))) * step)
+    def tick(frame: float) -> float:
+        inside = max(0, min(int(frame), last))
+        return float(ticks[inside] + (frame - inside) * ticks[last] / last)
 
-    intervals = [i._replace(start=time(i.start), end=time(i.end)) for i in annotation.intervals]
-    return replace(annotation, intervals=intervals, in_seconds=True)
+    return replace(
+        annotation, intervals=[i._replace(start=tick(i.start), end=tick(i.end)) for i in annotation.intervals]
+    )
 
 
 def load_example(
@@ -92,8 +93,8 @@ def load_example(
     entry, fps, read, digest = catalog.entries[name], expected.fps, None, ""
     if catalog.modality == "video":
         assert fps is not None
-        times, frames = _video_times(entry.source, fps)
-        annotation = _in_seconds(annotation, times)
+        ticks = _first_ticks(entry.source, fps)
+        annotation, frames = _on_ticks(annotation, ticks), int(ticks[-1])
         digest = content_digest(entry.source)
     if features is not None:
         is_array = features.suffix.lower() == ".npy"

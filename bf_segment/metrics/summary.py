@@ -116,11 +116,12 @@ def summarize(
     if not (scores := [score for score in scores if score.tracks]):
         raise InputError("the truth has no labelled frame to score")
     names = list(dict.fromkeys(name for score in scores for name in score.tracks))
+    concurrent = len(names) > 1 or any(track.joint for track in scores[0].tracks.values())
     recordings: dict[str, dict[str, Any]] = {}
     for score in scores:
         by_track = {name: _headline(track) for name, track in score.tracks.items()}
         late = np.concatenate([track.segmental.lateness for track in score.tracks.values()])
-        row = _mean(list(by_track.values()), HEADLINE) | _joint([score])
+        row = _mean(list(by_track.values()), HEADLINE) | (_joint([score]) if concurrent else {})
         recordings[score.name] = row | {
             "participant": score.participant,
             "tracks": by_track,
@@ -134,7 +135,7 @@ def summarize(
         tracks[name] = (_headline(pooled) if average == "pooled" else _mean(own, HEADLINE)) | _details(pooled)
 
     summary: dict[str, Any] = _mean(list(tracks.values()), HEADLINE)
-    if len(names) > 1 or any(track.joint for track in scores[0].tracks.values()):
+    if concurrent:
         summary |= _joint(scores) if average == "pooled" else _mean(rows, _joint(scores))
     if average == "per-video":
         summary["deviation"] = {

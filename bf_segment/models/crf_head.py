@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bf_segment.crf import stumps
 from bf_segment.crf.boosting import Booster, Settings
-from bf_segment.crf.evidence import Evidence
+from bf_segment.crf.evidence import GROUPS, Evidence
 from bf_segment.crf.explain import explain_chain
 from bf_segment.crf.joint_actions import nearest_combinations
 from bf_segment.crf.model import CRFReadout, UnaryStep, Weights, groups_of
@@ -34,7 +34,7 @@ class CRFHead(Head):
     def __init__(
         self,
         model: str = "B",
-        evidence: Sequence[str] = ("current", "since", "last", "means"),
+        evidence: Sequence[str] = tuple(GROUPS),
         windows: Sequence[float] = (3, 10, 30),
         boosting: Mapping[str, Any] | None = None,
         combinations: Sequence[Sequence[int]] | None = None,

@@ -17,7 +17,11 @@ _SETTINGS = {
     "distributed.worker.daemon": False,  # data loaders start processes
     # Dask's default returns freed memory to the system at once, and every tensor then faults it in anew.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # Jobs last minutes; at the default pace, watching over them costs a few percent of a core.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.scheduler.work-stealing-interval": "2s",
 }
 
 

@@ -147,7 +147,7 @@ def comparison(study: Study) -> tuple[dict[str, Any], str]:
         notes.append(f"{title}, {name} less {first_name}: {gap(summaries[name]['difference'][key])}")
     own = summaries[first_name]
     notes.append(
-        f"{own['recordings']} recordings, {len(first.chosen)} folds, {own['seeds']} seed{'s' * (own['seeds'] > 1)}. {convention(study)}"
+        f"{own['recordings']} recordings, {len(first.chosen)} fold{'s' * (len(first.chosen) > 1)}, {own['seeds']} seed{'s' * (own['seeds'] > 1)}. {convention(study)}"
     )
     parts = [
         text_table(score_table(study, outcomes)),

@@ -95,9 +95,9 @@ class Video:
 
     @cached_property
     def times(self) -> np.ndarray:
-        """When each frame is shown, and last when the video ends. It reads packets without decoding."""
+        """When each frame is shown. It reads packets without decoding."""
         if self._is_folder:
-            return np.arange(len(self._pictures) + 1) / self.fps
+            return np.arange(len(self._pictures)) / self.fps
         with self._open() as (container, stream):
             stamps = []
             with suppress(av.FFmpegError):  # the length check below names the place
@@ -110,11 +110,15 @@ class Video:
                 clock.time(stamp) for stamp in (known if len(known) == len(stamps) else [None] * len(stamps))
             ]
             self._check_whole(clock)
-            return np.array([*times, times[-1] + 1 / self.fps])
+            return np.array(times)
 
     def count(self, fps: float) -> int:
         """How many frames `sampled(fps)` gives."""
-        return int((self.times[-2] + SLACK_S) * fps) + 1
+        return int((self.times[-1] + SLACK_S) * fps) + 1
+
+    def first_ticks(self, fps: float) -> np.ndarray:
+        """For each frame, the first tick of `fps` at which it or a later one is showing; and last, the count."""
+        return np.append(np.ceil((self.times - SLACK_S) * fps).clip(0), self.count(fps)).astype(int)
 
     def _check_whole(self, clock: "_Clock") -> None:
         if not clock.frames or (not self.live and clock.latest + max(0.5, 4 / clock.rate) < clock.declared_s):

@@ -17,4 +17,4 @@ model = dict(
 )
 train_cfg = dict(type="BoostingLoop", max_epochs=8, rounds_per_epoch=5)
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.0))  # the Runner asks for one; boosting ignores it
-default_hooks = dict(checkpoint=dict(save_best="accuracy"))
+default_hooks = dict(checkpoint=dict(save_best=["joint_accuracy", "accuracy"]))

@@ -1,0 +1,73 @@
+"""Every command as users call it, on a small synthetic input and one ten times larger, with peak memory.
+
+python -m benchmarks.commands [WORD...]    only the rows that hold one of these words
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.extraction import clip
+from benchmarks.timing import run_process, show, twins
+from bf_segment.apis.extraction import load_extractor
+from bf_segment.engine.checkpoint import write_checkpoint
+from tests.helpers import write_folder
+
+HOUR = 108_000  # frames at 30 fps
+
+
+def prepare(scale):
+    """In the current folder: `scale` hours of 36 sensors, `10 x scale` recordings, `300 x scale` video frames."""
+    rng = np.random.default_rng(0)
+    np.save("long.npy", values := rng.standard_normal((HOUR * scale, 36), np.float32))
+    np.savetxt("long.csv", values, "%.4f", ",")
+    Path("long.txt").write_text("".join(f"G{label}\n" for label in np.arange(HOUR * scale) // 130 % 6))
+    write_folder(Path("set"), people=10 * scale, frames=6000)
+    model = twins(width=36)[1]
+    write_checkpoint({"model": model.config, "state_dict": model.state_dict()}, "model.pth")
+    clip(None, 300 * scale, Path("clip.mp4"))
+    extractor = load_extractor("resnet10t", 64, pretrained=False).extractor
+    weights = extractor.network.state_dict(prefix="backbone.")
+    write_checkpoint(
+        {"model": {}, "extractor": extractor.settings, "state_dict": weights, "data": {"trained_on": {}}},
+        "frames.pth",
+    )
+
+
+ONE_EPOCH = "--data-root set --fps 30 --cfg-options train_cfg.max_epochs=1"
+COMMANDS = {
+    "--help": "--help",
+    "check: 10 or 100 recordings": "check set",
+    "evaluate: the same": "evaluate set/annotations set/annotations",
+    "convert: 1 or 10 hours of labels": "convert long.txt long.json --fps 30",
+    "train: laptop config, an epoch": f"train bf_mstcn_laptop --work-dir run {ONE_EPOCH}",
+    "test: the same, with pictures": "test bf_mstcn_laptop run/best.pth",
+    "train: a CRF, five rounds": f"train concurrent/veb_model_b --work-dir crf {ONE_EPOCH}",
+    "delay --verify": "delay model.pth --verify",
+    "export": "export model.pth model.onnx",
+    "predict: 1 or 10 hours, paper's size": "predict model.pth long.npy --out out.csv",
+    "stream: the same": "stream model.pth long.npy",
+    "predict: the same from CSV": "predict model.pth long.csv --out out.csv",
+    "extract: 300 or 3,000 frames": "extract clip.mp4 features --extractor frames.pth",
+}
+
+if __name__ == "__main__":
+    chosen = {
+        title: words
+        for title, words in COMMANDS.items()
+        if any(word in title for word in sys.argv[1:] or [""])
+    }
+    rows = {title: [title] for title in chosen}
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    for scale in 1, 10:
+        with tempfile.TemporaryDirectory() as scratch:
+            code = f"import os, benchmarks.commands as c; os.chdir({scratch!r}); c.prepare({scale})"
+            run_process([sys.executable, "-c", code])
+            for title, words in chosen.items():
+                rows[title] += run_process(
+                    [sys.executable, "-m", "bf_segment", *words.split()], cwd=scratch, env=environment
+                )
+    show(["Command", "small s", "MiB", "large s", "MiB"], *rows.values())

@@ -1,0 +1,53 @@
+"""One training step each way, on any device."""
+
+import torch
+from mmaction.structures import ActionDataSample
+from mmengine.optim import AmpOptimWrapper, OptimWrapper
+from torch.nn.utils.rnn import pad_sequence
+
+from bf_segment.timeline import Timeline, Track
+from tests.plain_network import plain_loss
+
+
+def recordings(lengths, width):
+    return [(torch.randn(length, width), torch.arange(length) // 150 % 6) for length in lengths]
+
+
+def padded(batch, device):
+    features, labels = zip(*batch, strict=True)
+    inputs = pad_sequence(features, batch_first=True).transpose(1, 2).contiguous()
+    return inputs.to(device), pad_sequence(labels, batch_first=True, padding_value=-1).to(device)
+
+
+def plain_step(plain, batch, device="cpu", dtype=None, capturable=False):
+    """The batch is padded and on the device beforehand, which is to the peer's advantage."""
+    (inputs, targets), optimizer = (
+        padded(batch, device),
+        torch.optim.Adam(plain.to(device).parameters(), capturable=capturable),
+    )
+
+    def step():
+        optimizer.zero_grad()
+        with torch.autocast(device, dtype, enabled=dtype is not None):
+            loss = plain_loss(plain.train()(inputs), targets)
+        loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def our_step(model, batch, device="cpu", dtype=None):
+    """`train_step`, as the Runner calls it."""
+    optimizer = torch.optim.Adam(model.to(device).parameters(), fused=True)
+    wrapper = (
+        AmpOptimWrapper({"enabled": False}, dtype, optimizer=optimizer) if dtype else OptimWrapper(optimizer)
+    )
+    samples = [
+        ActionDataSample(
+            content_id=str(id(labels)),
+            gt_timeline=Timeline({"gesture": Track(model.tracks["gesture"], labels.numpy())}),
+        )
+        for _, labels in batch
+    ]
+    data = {"inputs": [features for features, _ in batch], "data_samples": samples}
+    return lambda: model.train().train_step(data, wrapper)

@@ -1,0 +1,10 @@
+# Both ARAS residents from one network, a step a minute, with the whole day in view.
+_base_ = ["../bf_mstcn_laptop.py"]
+data = dict(root="data/aras/House A", layout="aras")
+model = dict(
+    backbone=dict(normalize=None),
+    head=dict(w_max=None),
+    augmentation=dict(stretch=0.2, crop_s=3600, gain=0.2),
+)
+train_cfg = dict(max_epochs=60, val_interval=5)
+default_hooks = dict(checkpoint=dict(save_best="joint_accuracy"))

@@ -43,7 +43,7 @@ def every_path(transitions, couplings, scores):
 def marginal(totals, t, best=False):
     flat = np.moveaxis(totals, t, 0).reshape(totals.shape[t], -1)
     own = flat.max(1) if best else logsumexp(flat, 1)
-    return np.exp(own - logsumexp(own))
+    return own - own.max() if best else np.exp(own - logsumexp(own))
 
 
 @given(shapes, st.integers(1, 4), st.integers(0, 99))
@@ -64,6 +64,19 @@ def test_fixed_lag_equals_brute_force_on_what_it_has_seen_for_any_cut(sizes, lag
     np.testing.assert_array_equal(got, FixedLag(Chain(*tables), lag, best, {}).push(scores, last=True))
     wanted = [marginal(every_path(*tables, scores[: t + lag + 1]), t, best) for t in range(4)]
     np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+@given(st.integers(0, 99), st.sampled_from([0.1, 1, 8]))
+def test_skipping_rows_that_cannot_win_changes_no_path(seed, stickiness):
+    (moves,), _, scores = random_model((20,), 60, seed)
+    moves, totals, pointers = moves + stickiness * np.eye(20), scores[0], []
+    for row in scores[1:]:
+        pointers.append((totals[:, None] + moves).argmax(0))
+        totals = (totals[:, None] + moves).max(0) + row
+    path = [totals.argmax()]
+    for back in reversed(pointers):
+        path.append(back[path[-1]])
+    assert Chain([moves]).best_path(scores).tolist() == path[::-1]
 
 
 def test_a_million_steps_do_not_underflow():

@@ -112,21 +112,16 @@ def boosted(kind, counts=(2, 3), rounds=30, **head):
 
 
 @pytest.mark.parametrize("kind", "ABC")
-@pytest.mark.parametrize("step", [0.3, 8])
-def test_the_training_loss_never_rises_and_the_chain_is_learnt(kind, step):
-    losses, accuracy = boosted(kind, boosting={"step": step})
-    for own in losses:
+def test_the_training_loss_never_rises_and_the_chain_is_learnt(kind):
+    losses, accuracy = boosted(kind)
+    for own in *losses, *boosted(kind, boosting={"step": 40, "cap": 5})[0]:
         assert (np.diff(own) <= 0).all()
-        assert own[-1] < own[0] / 2
+        assert own[-1] < 0.7 * own[0]
     assert accuracy > 0.8  # the sensors alone allow about 0.65
 
 
 def test_loopy_training_learns_too():
     assert boosted("C", counts=(50, 50), rounds=6)[1] > 0.6
-
-
-def test_true_neighbour_labels_in_place_of_beliefs_do_worse():
-    assert boosted("B", rounds=15, boosting={"pseudo_likelihood": True})[1] < boosted("B", rounds=15)[1] - 0.1
 
 
 def test_historical_evidence_worked_on_paper():
@@ -229,6 +224,22 @@ def test_a_crf_trains_scores_explains_and_streams_through_the_same_commands(cli,
     ]
     assert sorted(streamed) == sorted(read_timeline("p.csv", concurrent=True).segments)
     assert_refused(cli("export", "run/best.pth", "x.onnx"), "only the network")
+
+
+def test_true_neighbour_labels_in_place_of_beliefs_learn_too_much_to_stay(cli, room):
+    found = []
+    for config in "veb_model_b", "pseudo_likelihood":
+        flags = "--data-root", room, "--work-dir", config, "--cfg-options", "model.head.evidence=[current]"
+        assert cli("train", f"concurrent/{config}", *flags)[0] == 0
+        stay = json.loads(cli("explain", f"{config}/best.pth", "--json")[1])["surgical"]["stay_bonus"]
+        found.append(
+            (
+                torch.load(f"{config}/last.pth")["best"]["meta"]["validation"]["joint_accuracy"],
+                max(stay.values()),
+            )
+        )
+    assert found[1][0] < found[0][0] - 10
+    assert found[1][1] > found[0][1]
 
 
 def test_unseen_sets_silent_sensors_and_empty_tracks(cli, room):

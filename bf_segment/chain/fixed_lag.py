@@ -1,7 +1,5 @@
 """Decoding with a bounded lag. The same code scores a whole recording and runs in a stream."""
 
-import math
-
 import numpy as np
 
 from bf_segment.chain import recursions
@@ -27,23 +25,25 @@ class FixedLag:
     def push(self, scores: np.ndarray, last: bool) -> np.ndarray:
         """(n, classes) scores to the (m, states) marginals that are now final; all of them if `last`."""
         chain, state = self.chain, self.state
-        evidence = chain.evidence(scores)
-        forwards, _ = recursions.forward(evidence, state[self._prior], chain.moves, chain.sizes, self.best)
+        evidence, _ = chain.evidence(scores, self.best)
+        forwards, _ = chain.forward(evidence, self.best, state[self._prior])
         evidence = np.concatenate([state[self._evidence], evidence])
         forwards = np.concatenate([state[self._forwards], forwards])
         ready = len(evidence) if last else max(0, len(evidence) - self.lag)
         state[self._evidence], state[self._forwards] = evidence[ready:].copy(), forwards[ready:].copy()
-        return recursions.lagged(evidence, forwards, chain.reverse, chain.sizes, self.best, self.lag, ready)
+        return recursions.lagged(
+            evidence, forwards, chain.reverse[self.best], chain.sizes, self.best, self.lag, ready
+        )
 
 
 def hold_labels(marginals: np.ndarray, hysteresis: float, current: np.ndarray | None = None) -> np.ndarray:
-    """The leading state, which changes only when another leads it by `hysteresis` nats.
+    """From `best` marginals, the leading state, which changes only when another leads it by `hysteresis` nats.
 
     `current`, one int32, carries the label from call to call.
 
-    >>> hold_labels(np.array([[0.9, 0.1], [0.4, 0.6], [0.1, 0.9]]), hysteresis=1.0).tolist()
+    >>> hold_labels(np.log([[0.9, 0.1], [0.4, 0.6], [0.1, 0.9]]), hysteresis=1.0).tolist()
     [0, 0, 1]
     """
     return recursions.hold(
-        marginals, np.full(1, -1, np.int32) if current is None else current, math.exp(hysteresis)
+        marginals, np.full(1, -1, np.int32) if current is None else current, float(hysteresis)
     )

@@ -8,7 +8,10 @@ from bf_segment.chain import recursions
 from bf_segment.chain.model import Chain, Posterior, weights
 
 _SWEEPS, _TOLERANCE, _DAMPING = 20, 1e-3, 0.3
-_TINY = 1e-300
+
+
+def _as_scores(beliefs: np.ndarray, best: bool) -> np.ndarray:
+    return beliefs if best else np.log(beliefs + 1e-300)
 
 
 class LoopyChains:
@@ -19,7 +22,7 @@ class LoopyChains:
     ) -> None:
         self.chains = [Chain([table]) for table in transitions]
         self.sizes = np.array([len(table) for table in transitions])
-        self._tables = {pair: weights(table, None) for pair, table in couplings.items()}
+        self._tables = dict(couplings)
         self._tables |= {(second, first): table.T for (first, second), table in self._tables.items()}
 
     def posteriors(self, scores: np.ndarray, best: bool = False) -> list[Posterior]:
@@ -32,9 +35,14 @@ class LoopyChains:
                 heard = {sender: message for (sender, to), message in messages.items() if to == index}
                 found.append(chain.posterior(own[index] + sum(heard.values()), best))
                 for other, message in heard.items():
-                    without = weights(np.log(found[-1].marginals + _TINY) - message)
-                    table = self._tables[index, other]
-                    said = np.log((without[:, :, None] * table).max(1) if best else without @ table)
+                    without, table = (
+                        _as_scores(found[-1].marginals, best) - message,
+                        self._tables[index, other],
+                    )
+                    if best:
+                        said = (without[:, :, None] + table).max(1)
+                    else:
+                        said = np.log(weights(without) @ weights(table, table.max()))
                     step = said - said.max(1, keepdims=True) - messages[index, other]
                     messages[index, other] += (1 - _DAMPING) * step
                     change = max(change, float(abs(step).max()))
@@ -68,13 +76,13 @@ class LoopyFixedLag:
                 priors.append(np.empty(chain.states))
                 recursions.advance(
                     posterior.forwards[0],
-                    chain.moves,
+                    chain.moves[self.best],
                     chain.sizes,
                     self.best,
                     priors[-1],
                     np.empty(chain.states),
                 )
             marginals[t] = np.concatenate([posterior.marginals[0] for posterior in found])
-            self.state[self._prior] = np.log(np.concatenate(priors) + _TINY)
+            self.state[self._prior] = _as_scores(np.concatenate(priors), self.best)
         self.state[self._window] = scores[len(marginals) :].copy()
         return marginals

@@ -8,13 +8,13 @@ import numpy as np
 from bf_segment.chain import recursions
 
 # Scores further than this below the best count as this far, so that some path always keeps a weight.
-FLOOR = -230.0
+_FLOOR = -230.0
 
 
-def weights(scores: np.ndarray, axis: int | None = -1) -> np.ndarray:
-    """`exp(scores)` in float64, scaled so that the largest is 1."""
-    shifted = np.subtract(scores, scores.max(axis, keepdims=True), dtype=np.float64)
-    return np.exp(np.maximum(shifted, FLOOR, out=shifted), out=shifted)
+def weights(scores: np.ndarray, top: np.ndarray | None = None) -> np.ndarray:
+    """`exp(scores - top)` in float64, where `top` is each row's largest unless given."""
+    shifted = np.subtract(scores, scores.max(-1, keepdims=True) if top is None else top, dtype=np.float64)
+    return np.exp(np.maximum(shifted, _FLOOR, out=shifted), out=shifted)
 
 
 class Posterior(NamedTuple):
@@ -24,6 +24,15 @@ class Posterior(NamedTuple):
     forwards: np.ndarray
     backwards: np.ndarray
     log_partition: float
+
+
+def _packed(tables: Sequence[np.ndarray], best: bool) -> np.ndarray:
+    packed = np.zeros((len(tables), max(table.size + 3 * len(table) for table in tables)))
+    for row, table in zip(packed, tables, strict=True):
+        row[: table.size] = (table if best else weights(table, table.max())).ravel()
+        leaving = np.where(np.eye(len(table), dtype=bool), -np.inf, table).max(1)
+        row[table.size :][: 3 * len(table)] = np.concatenate([table.diagonal(), leaving, table.min(1)])
+    return packed
 
 
 class Chain:
@@ -41,54 +50,63 @@ class Chain:
             len(self.sizes), -1
         )  # (factors, states)
         self.states = self.classes.shape[1]
-        self.moves = np.zeros((len(self.sizes), max(self.sizes), max(self.sizes)))
-        for moves, table in zip(self.moves, transitions, strict=True):
-            moves[: len(table), : len(table)] = weights(table, None)
-        self.reverse = np.ascontiguousarray(self.moves.transpose(0, 2, 1))
+        self.moves = {best: _packed(transitions, best) for best in (False, True)}
+        self.reverse = {best: _packed([table.T for table in transitions], best) for best in (False, True)}
         self._members = np.hstack(
             [np.eye(size)[own] for size, own in zip(self.sizes, self.classes, strict=True)]
         )
-        coupled = np.zeros(self.states)
+        self._coupling = np.zeros(self.states)
         for (first, second), table in (couplings or {}).items():
-            coupled += table[self.classes[first], self.classes[second]]
-        self._coupling = weights(coupled)
-        self._log_scales = float(coupled.max()), sum(float(table.max()) for table in transitions)
+            self._coupling += table[self.classes[first], self.classes[second]]
+        self._log_move_scale = sum(float(table.max()) for table in transitions)
 
     @classmethod
     def switching(cls, classes: int, cost: float) -> "Chain":
         """One factor in which every change of class costs the same."""
         return cls([cost * (np.eye(classes) - 1)])
 
-    def split(self, scores: np.ndarray) -> list[np.ndarray]:
-        return np.split(scores, np.cumsum(self.sizes)[:-1], axis=1)
-
-    def evidence(self, scores: np.ndarray) -> np.ndarray:
-        """(T, states) weights from (T, all factors' classes) scores."""
-        if len(self.sizes) == 1:
-            return weights(scores)
-        product, *others = map(weights, self.split(scores))
+    def evidence(self, scores: np.ndarray, best: bool) -> tuple[np.ndarray, float]:
+        """(T, all factors' classes) scores as (T, states) evidence, and the log of what it was scaled by."""
+        parts = np.split(scores, np.cumsum(self.sizes)[:-1], axis=1) if len(self.sizes) > 1 else [scores]
+        tops = [] if best else [part.max(1, keepdims=True) for part in parts]
+        joint, *others = (
+            [np.ascontiguousarray(part, np.float64) for part in parts] if best else map(weights, parts, tops)
+        )
+        combine = np.add if best else np.multiply
         for factor in others:
-            product = (product[:, :, None] * factor[:, None]).reshape(
-                len(scores), product.shape[1] * factor.shape[1]
+            joint = combine(joint[:, :, None], factor[:, None]).reshape(
+                len(scores), joint.shape[1] * factor.shape[1]
             )
-        return np.multiply(product, self._coupling, out=product)
+        if others:
+            combine(joint, self._coupling if best else weights(self._coupling), out=joint)
+        return joint, float(np.sum(tops, dtype=np.float64)) + (
+            0 if best else len(scores) * self._coupling.max()
+        )
 
     def by_class(self, beliefs: np.ndarray) -> np.ndarray:
-        """Sum (T, states) beliefs down to each factor's classes, side by side."""
+        """Sum (T, states) probabilities down to each factor's classes, side by side."""
         return beliefs if len(self.sizes) == 1 else beliefs @ self._members
 
+    def forward(
+        self, evidence: np.ndarray, best: bool, prior: np.ndarray | None = None
+    ) -> tuple[np.ndarray, float]:
+        """From the start of a recording, or from `prior`, which is moved on in place."""
+        beliefs, prior = (
+            np.empty_like(evidence),
+            np.full(self.states, float(not best)) if prior is None else prior,
+        )
+        return beliefs, recursions.forward(evidence, prior, self.moves[best], self.sizes, best, beliefs)
+
     def posterior(self, scores: np.ndarray, best: bool = False) -> Posterior:
-        """Forward-backward. With `best`, the marginals are those of the best path through each state."""
-        evidence = self.evidence(scores)
-        forwards, log_total = recursions.forward(evidence, np.ones(self.states), self.moves, self.sizes, best)
-        marginals, backwards = recursions.backward(evidence, forwards, self.reverse, self.sizes, best)
-        log_total += sum(float(part.max(1).sum(dtype=np.float64)) for part in self.split(scores))
-        log_total += len(scores) * self._log_scales[0] + (len(scores) - 1) * self._log_scales[1]
-        return Posterior(marginals, forwards, backwards, log_total)
+        """Forward-backward. With `best`, beliefs are scores of the best path through each state."""
+        evidence, log_scale = self.evidence(scores, best)
+        forwards, log_total = self.forward(evidence, best)
+        marginals, backwards = np.empty_like(evidence), np.empty_like(evidence)
+        recursions.backward(evidence, forwards, self.reverse[best], self.sizes, best, marginals, backwards)
+        log_scale += 0 if best else (len(scores) - 1) * self._log_move_scale
+        return Posterior(marginals, forwards, backwards, log_total + log_scale)
 
     def best_path(self, scores: np.ndarray) -> np.ndarray:
         """Viterbi: (T,) states."""
-        forwards, _ = recursions.forward(
-            self.evidence(scores), np.ones(self.states), self.moves, self.sizes, True
-        )
-        return recursions.backtrack(forwards, self.reverse, self.classes)
+        forwards, _ = self.forward(self.evidence(scores, best=True)[0], best=True)
+        return recursions.backtrack(forwards, self.reverse[True], self.sizes, self.classes)

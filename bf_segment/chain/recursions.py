@@ -1,55 +1,100 @@
-"""The chain recursions, in Numba. Sum-product and max-product are one code, told apart by `best`.
+"""The chain recursions, in Numba. Forward-backward and Viterbi are one code, told apart by `best`.
 
-A state is one class of each of several factors, the last factor varying fastest. Beliefs are
-probabilities scaled to sum to 1 at every step, so that no length underflows. NaN is passed on.
+A state is one class of each of several factors, the last factor varying fastest. Beliefs are rescaled
+at every step, so that no length underflows: probabilities that sum to 1, or with `best` log-scores
+whose largest is 0. `moves[factor]` begins with that factor's table, in the same terms. NaN is passed on.
+Callers allocate the large results: NumPy asks for huge pages, which halves the time of a long chain.
 """
 
 import numpy as np
 from numba import njit
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_inlined = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc"}, inline="always")
+
+
+@_inlined
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@_inlined
+def _largest(values: np.ndarray) -> float:
+    """Four running maxima, since one would wait for each comparison in turn."""
+    a = b = c = d = -np.inf
+    for i in range(len(values) // 4):
+        a, b = _larger(values[4 * i], a), _larger(values[4 * i + 1], b)
+        c, d = _larger(values[4 * i + 2], c), _larger(values[4 * i + 3], d)
+    for i in range(len(values) // 4 * 4, len(values)):
+        a = _larger(values[i], a)
+    return _larger(_larger(a, b), _larger(c, d))
+
+
+@_inlined
+def _leader(beliefs: np.ndarray) -> int:
+    top = _largest(beliefs)
+    for state in range(len(beliefs)):
+        if beliefs[state] == top:
+            return state
+    return -1
+
+
+@_inlined
+def _best_moves(source: np.ndarray, table: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
+    """`out[j] = max_i source[i] + table[i, j]`, exactly, though it skips the rows that cannot win.
+
+    Each class can be reached by staying or from the leader. Few others can beat that anywhere.
+    """
+    staying, leaving, worst = bounds[: len(out)], bounds[len(out) :], bounds[2 * len(out) :]
+    leader = max(0, _leader(source))
+    lead, following = source[leader], table[leader]
+    for j in range(len(out)):
+        out[j] = _larger(lead + following[j], source[j] + staying[j])
+    lowest = lead + worst[leader]
+    for i in range(len(out)):
+        if source[i] + leaving[i] > lowest and i != leader:
+            score, row = source[i], table[i]
+            for j in range(len(out)):
+                out[j] = _larger(score + row[j], out[j])
 
 
 @_compiled
 def advance(
     belief: np.ndarray, moves: np.ndarray, sizes: np.ndarray, best: bool, out: np.ndarray, spare: np.ndarray
 ) -> None:
-    """One transition, a factor at a time: states x the sum of sizes, not states squared."""
+    """One transition, a factor at a time: states x the sum of sizes, not states squared.
+
+    With `best`, each table is followed by each class's score for staying, its best for leaving, and its worst.
+    """
     source = belief
     for factor, size in enumerate(sizes):
         target = out if (len(sizes) - factor) % 2 else spare
-        rest, table = len(belief) // size, moves[factor]
-        target[:] = 0.0
+        rest, table = len(belief) // size, moves[factor, : size * size].reshape(size, size)
         # (size, rest) becomes (rest, size), so that after every factor has had its turn the order is back.
-        for r in range(rest):
-            row = target[r * size : (r + 1) * size]
-            for i in range(0, size, 4):  # four sources a pass; past the end the last one is given no weight
-                i1, i2, i3 = min(i + 1, size - 1), min(i + 2, size - 1), min(i + 3, size - 1)
-                a, b = source[i * rest + r], source[i1 * rest + r] * (i1 > i)
-                c, d = source[i2 * rest + r] * (i2 > i1), source[i3 * rest + r] * (i3 > i2)
-                from_a, from_b, from_c, from_d = table[i], table[i1], table[i2], table[i3]
-                if best:
-                    for j in range(size):
-                        row[j] = _larger(
-                            _larger(
-                                _larger(a * from_a[j], b * from_b[j]), _larger(c * from_c[j], d * from_d[j])
-                            ),
-                            row[j],
-                        )
-                else:
-                    for j in range(size):
-                        row[j] += a * from_a[j] + b * from_b[j] + c * from_c[j] + d * from_d[j]
+        if best and rest == 1:
+            _best_moves(source, table, moves[factor, size * size :], target)
+        elif best:
+            for r in range(rest):
+                _best_moves(
+                    source[r::rest], table, moves[factor, size * size :], target[r * size : (r + 1) * size]
+                )
+        elif rest == 1:
+            np.dot(source, table, target)
+        else:
+            np.dot(source.reshape(size, rest).T, table, target.reshape(rest, size))
         source = target
 
 
-@_compiled
-def _larger(a: float, b: float) -> float:
-    return a if a > b else b
-
-
-@_compiled
-def _weigh(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> float:
-    """`out = a * b`, scaled to sum to 1. Returns the sum that it had."""
+@_inlined
+def _combine(a: np.ndarray, b: np.ndarray, best: bool, out: np.ndarray) -> float:
+    """Two opinions on one step as one rescaled belief. Returns the sum that it had, or its largest score."""
+    if best:
+        for i in range(len(out)):
+            out[i] = a[i] + b[i]
+        total = _largest(out)
+        for i in range(len(out)):
+            out[i] -= total
+        return total
     total = 0.0
     for i in range(len(out)):
         out[i] = a[i] * b[i]
@@ -62,29 +107,38 @@ def _weigh(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> float:
 
 @_compiled
 def forward(
-    evidence: np.ndarray, prior: np.ndarray, moves: np.ndarray, sizes: np.ndarray, best: bool
-) -> tuple[np.ndarray, float]:
-    """Each step's belief given the steps so far, and their log-likelihood. `prior` is moved on in place."""
-    beliefs, spare, log_total = np.empty_like(evidence), np.empty_like(prior), 0.0
+    evidence: np.ndarray,
+    prior: np.ndarray,
+    moves: np.ndarray,
+    sizes: np.ndarray,
+    best: bool,
+    beliefs: np.ndarray,
+) -> float:
+    """Fills in each step's belief given the steps so far, moves `prior` on, and returns the log of all rescaling."""
+    spare, log_total = np.empty_like(prior), 0.0
     for t in range(len(evidence)):
-        log_total += np.log(_weigh(prior, evidence[t], beliefs[t]))
+        total = _combine(prior, evidence[t], best, beliefs[t])
+        log_total += total if best else np.log(total)
         advance(beliefs[t], moves, sizes, best, prior, spare)
-    return beliefs, log_total
+    return log_total
 
 
 @_compiled
 def backward(
-    evidence: np.ndarray, forwards: np.ndarray, reverse: np.ndarray, sizes: np.ndarray, best: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Marginals, and each step's belief given the steps from it on."""
-    steps, states = evidence.shape
-    marginals, beliefs = np.empty_like(evidence), np.empty_like(evidence)
-    message, spare = np.ones(states), np.empty(states)
-    for t in range(steps - 1, -1, -1):
-        _weigh(forwards[t], message, marginals[t])
-        _weigh(evidence[t], message, beliefs[t])
+    evidence: np.ndarray,
+    forwards: np.ndarray,
+    reverse: np.ndarray,
+    sizes: np.ndarray,
+    best: bool,
+    marginals: np.ndarray,
+    beliefs: np.ndarray,
+) -> None:
+    """Fills in the marginals, and each step's belief given the steps from it on."""
+    message, spare = np.ones(evidence.shape[1]), np.empty(evidence.shape[1])  # level, in either terms
+    for t in range(len(evidence) - 1, -1, -1):
+        _combine(forwards[t], message, best, marginals[t])
+        _combine(evidence[t], message, best, beliefs[t])
         advance(beliefs[t], reverse, sizes, best, message, spare)
-    return marginals, beliefs
 
 
 @_compiled
@@ -104,46 +158,38 @@ def lagged(
     for t in range(count):
         message[:] = 1.0
         for later in range(min(t + lag, steps - 1), t, -1):
-            _weigh(evidence[later], message, belief)
+            _combine(evidence[later], message, best, belief)
             advance(belief, reverse, sizes, best, message, spare)
-        _weigh(forwards[t], message, marginals[t])
+        _combine(forwards[t], message, best, marginals[t])
     return marginals
 
 
 @_compiled
-def backtrack(forwards: np.ndarray, reverse: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The best path, from max-product forward beliefs. `classes[factor, state]` is that factor's class."""
-    path, weight = np.empty(len(forwards), np.int32), np.empty(forwards.shape[1])
-    for t in range(len(path) - 1, -1, -1):
-        for state in range(len(weight)):
-            weight[state] = forwards[t, state]
-        if t < len(path) - 1 and path[t + 1] < 0:
-            path[t] = -1
-            continue
-        for factor in range(len(classes) if t < len(path) - 1 else 0):
-            into, own = reverse[factor, classes[factor, path[t + 1]]], classes[factor]
-            for state in range(len(weight)):
-                weight[state] *= into[own[state]]
-        path[t] = _leader(weight)
+def backtrack(
+    forwards: np.ndarray, reverse: np.ndarray, sizes: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    """The best path, from `best` forward beliefs. `classes[factor, state]` is that factor's class."""
+    path, scores = np.full(len(forwards), -1, np.int32), np.empty(forwards.shape[1])
+    path[-1] = _leader(forwards[-1])
+    for t in range(len(path) - 2, -1, -1):
+        if path[t + 1] < 0:
+            break
+        for factor, size in enumerate(sizes):
+            own, before = classes[factor], scores if factor else forwards[t]
+            into = reverse[factor, own[path[t + 1]] * size :]
+            for state in range(len(scores)):
+                scores[state] = before[state] + into[own[state]]
+        path[t] = _leader(scores)
     return path
 
 
 @_compiled
-def _leader(weights: np.ndarray) -> int:
-    leader, top = -1, -1.0
-    for state in range(len(weights)):
-        if weights[state] > top:
-            leader, top = state, weights[state]
-    return leader
-
-
-@_compiled
-def hold(marginals: np.ndarray, current: np.ndarray, ratio: float) -> np.ndarray:
-    """Keep `current[0]` until another state leads it by `ratio`. NaN gives -1."""
-    labels = np.empty(len(marginals), np.int32)
-    for t in range(len(marginals)):
-        leader = _leader(marginals[t])
-        if leader < 0 or current[0] < 0 or marginals[t, leader] > marginals[t, current[0]] * ratio:
+def hold(scores: np.ndarray, current: np.ndarray, hysteresis: float) -> np.ndarray:
+    """Keep `current[0]` until another state leads it by more than `hysteresis`. NaN gives -1."""
+    labels = np.empty(len(scores), np.int32)
+    for t in range(len(scores)):
+        leader = _leader(scores[t])
+        if leader < 0 or current[0] < 0 or scores[t, leader] > scores[t, current[0]] + hysteresis:
             current[0] = leader
         labels[t] = current[0]
     return labels

@@ -1,7 +1,6 @@
 """The streaming step as ONNX, with explicit state that starts as zeros. docs/streaming.md has the protocol."""
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from bf_segment.chain.model import FLOOR
 from bf_segment.online.delay import Delay
 from bf_segment.online.live_network import FoldedStage, folded_stages
 from bf_segment.online.onnx_graph import Graph, Value, declare
@@ -64,20 +62,19 @@ def _decode(
     prior, evidences, forwards, current = old
 
     def scaled(belief: Any) -> Any:
-        return belief / g.ReduceSum(belief)
+        return belief - g.ReduceMax(belief)
 
     def advance(belief: Any) -> Any:
-        return g.Max(belief, g.ReduceMax(belief) * math.exp(-cost))
+        return g.Max(belief, g.ReduceMax(belief) - float(cost))
 
-    logits = g.Cast(logits, to=TensorProto.DOUBLE)
-    evidence = g.Where(real, g.Exp(g.Max(logits - g.ReduceMax(logits), FLOOR)), 1.0)
-    forward = scaled(g.Where(g.Greater(g.ReduceMax(prior), 0.0), prior, 1.0) * evidence)
-    evidences, forwards, message = _shift(g, evidences, evidence), _shift(g, forwards, forward), 1.0
+    evidence = g.Where(real, g.Cast(logits, to=TensorProto.DOUBLE), 0.0)
+    forward = scaled(prior + evidence)
+    evidences, forwards, message = _shift(g, evidences, evidence), _shift(g, forwards, forward), 0.0
     for later in reversed(g.split(evidences, [1] * (lag + 1))[1:]):
-        message = advance(scaled(later * message))
-    marginal = g.Gather(g.Slice(forwards, [0], [1]) * message, 0)
+        message = advance(scaled(later + message))
+    marginal = g.Gather(g.Slice(forwards, [0], [1]) + message, 0)
     leader = g.ArgMax(marginal)
-    leads = g.Greater(g.Gather(marginal, leader), g.Gather(marginal, current) * math.exp(hysteresis))
+    leads = g.Greater(g.Gather(marginal, leader), g.Gather(marginal, current) + float(hysteresis))
     return [g.Where(g.Or(first, leads), leader, current), advance(forward), evidences, forwards]
 
 

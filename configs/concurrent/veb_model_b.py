@@ -15,6 +15,6 @@ model = dict(
     backbone=dict(type="FeatureBackbone", differences=False, normalize=None),
     head=dict(type="CRFHead", model="B"),
 )
-train_cfg = dict(type="BoostingLoop", max_epochs=8, rounds_per_epoch=5)
+train_cfg = dict(type="BoostingLoop", max_epochs=6, rounds_per_epoch=5)
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.0))  # the Runner asks for one; boosting ignores it
 default_hooks = dict(checkpoint=dict(save_best=["joint_accuracy", "accuracy"]))

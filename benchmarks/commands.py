@@ -32,8 +32,7 @@ def prepare(scale):
     extractor = load_extractor("resnet10t", 64, pretrained=False).extractor
     weights = extractor.network.state_dict(prefix="backbone.")
     write_checkpoint(
-        {"model": {}, "extractor": extractor.settings, "state_dict": weights, "data": {"trained_on": {}}},
-        "frames.pth",
+        {"model": {}, "extractor": extractor.settings, "state_dict": weights, "data": {"trained_on": {}}}, "frames.pth"
     )
 
 
@@ -55,11 +54,7 @@ COMMANDS = {
 }
 
 if __name__ == "__main__":
-    chosen = {
-        title: words
-        for title, words in COMMANDS.items()
-        if any(word in title for word in sys.argv[1:] or [""])
-    }
+    chosen = {title: words for title, words in COMMANDS.items() if any(word in title for word in sys.argv[1:] or [""])}
     rows = {title: [title] for title in chosen}
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     for scale in 1, 10:

@@ -36,9 +36,9 @@ def score_noisy_recordings():
     rng, classes, true = np.random.default_rng(0), tuple("abcdef"), np.arange(6000) // 130 % 6
     noisy = [np.where(rng.random(6000) < 0.15, rng.integers(6, size=6000), true) for _ in range(100)]
     truth, *guesses = (Timeline({"action": Track(classes, labels)}) for labels in (true, *noisy))
-    return side_by_side(
-        lambda: summarize([score_recording(guess, truth, str(i)) for i, guess in enumerate(guesses)])
-    )[0]
+    return side_by_side(lambda: summarize([score_recording(guess, truth, str(i)) for i, guess in enumerate(guesses)]))[
+        0
+    ]
 
 
 if __name__ == "__main__":

@@ -45,11 +45,7 @@ def fit(sequences, labels, c2, iterations):
 def items(features):
     names = np.array(list(map(str, range(features.shape[1]))), object)
     return pycrfsuite.ItemSequence(
-        [
-            dict(zip(names[kept], row[kept].tolist(), strict=True))
-            for row in features
-            for kept in [abs(row) > 1e-3]
-        ]
+        [dict(zip(names[kept], row[kept].tolist(), strict=True)) for row in features for kept in [abs(row) > 1e-3]]
     )
 
 
@@ -63,9 +59,7 @@ class Peer:
             Corpus(DataSpec.from_config(self.cfg.data)),
         )
         self.stride = self.model.backbone.stride
-        self.steps = {
-            name: example.features()[:: self.stride] for name, example in self.corpus.examples.items()
-        }
+        self.steps = {name: example.features()[:: self.stride] for name, example in self.corpus.examples.items()}
         self.labels = {
             name: encode_targets(e.timeline, self.model.tracks)[:: self.stride]
             for name, e in self.corpus.examples.items()
@@ -74,8 +68,7 @@ class Peer:
         seen = np.concatenate([evidence[name] for name in self.corpus.split.train])
         if self.corpus.modality == "sensors":  # keep it sparse, and put counts of steps on a log scale
             scaled = {
-                name: np.where(seen.max(0) > 1, np.log1p(own.clip(0, 1440)) / 7, own)
-                for name, own in evidence.items()
+                name: np.where(seen.max(0) > 1, np.log1p(own.clip(0, 1440)) / 7, own) for name, own in evidence.items()
             }
         else:
             center = np.median(seen, 0)
@@ -99,13 +92,9 @@ class Peer:
 
     def score_taggers(self, side, taggers):
         def label(example):
-            paths = [
-                np.array(tagger.tag(self.items[example.name]), int).repeat(self.stride) for tagger in taggers
-            ]
+            paths = [np.array(tagger.tag(self.items[example.name]), int).repeat(self.stride) for tagger in taggers]
             pairs = zip(self.model.tracks.items(), paths, strict=True)
-            return Timeline(
-                {name: Track(classes, path[: len(example.timeline)]) for (name, classes), path in pairs}
-            )
+            return Timeline({name: Track(classes, path[: len(example.timeline)]) for (name, classes), path in pairs})
 
         return self.score(side, label)
 
@@ -121,16 +110,12 @@ def boost_until(peer, goal, most=60):
     """Seconds of boosting until validation reaches `goal`, or to its best if it never does."""
     head, names, started = peer.model.head, peer.corpus.split.train, time.perf_counter()
     weights = head.weights()
-    boosters = head.boosters(
-        weights, [peer.steps[name] for name in names], [peer.labels[name] for name in names]
-    )
+    boosters = head.boosters(weights, [peer.steps[name] for name in names], [peer.labels[name] for name in names])
     spent, curve = time.perf_counter() - started, []
     for rounds in range(2, most + 1, 2):
         spent += seconds(lambda: [booster.run(2) for booster in boosters])
         head.set_weights(weights)
-        scores = peer.score(
-            "val", lambda example: peer.model.segment([torch.from_numpy(example.features())])[0]
-        )
+        scores = peer.score("val", lambda example: peer.model.segment([torch.from_numpy(example.features())])[0])
         curve.append((summarize(scores)["joint_accuracy"], rounds, spent))
         if curve[-1][0] >= goal:
             break
@@ -180,13 +165,7 @@ def suturing(root, folder):
         scores += peer.score_taggers("test", best)
     theirs = summarize(scores)
     rows = [
-        [
-            "CRFsuite",
-            *(track["accuracy"] for track in theirs["tracks"].values()),
-            theirs["joint_accuracy"],
-            None,
-            None,
-        ]
+        ["CRFsuite", *(track["accuracy"] for track in theirs["tracks"].values()), theirs["joint_accuracy"], None, None]
     ]
     for name in study.configurations:
         own = study.choose([name])

@@ -33,9 +33,7 @@ def clip(source, frames, path):
     if source:
         pictures = (frame.rgb(None) for frame in islice(Video(source), frames))
     else:
-        texture = (
-            np.random.default_rng(0).integers(256, size=(60, 80, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
-        )
+        texture = np.random.default_rng(0).integers(256, size=(60, 80, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
         pictures = (np.roll(texture, 2 * number, 1) for number in range(frames))
     write_video(path, ((number / 30, pixels) for number, pixels in enumerate(pictures)), 30)
 
@@ -51,9 +49,7 @@ def compare(scratch, source, name, frames, stride):
             chosen = islice(container.decode(video=0), 0, None, stride)
             pictures = (frame.to_ndarray(width=224, height=224, format="rgb24") for frame in chosen)
             while batch := list(islice(pictures, 32)):
-                network(
-                    torch.from_numpy(np.stack(batch)).to(DEVICE).permute(0, 3, 1, 2).contiguous() / 255
-                ).cpu()
+                network(torch.from_numpy(np.stack(batch)).to(DEVICE).permute(0, 3, 1, 2).contiguous() / 255).cpu()
 
     def ours():
         extract({"clip": path}, scratch / "out", origin, stride=stride)
@@ -64,12 +60,8 @@ def compare(scratch, source, name, frames, stride):
 
     pixels = torch.from_numpy(np.stack(decoder())).to(DEVICE)
     sizes = (64, 256) if ON_GPU else (1, 4, 16)
-    networks = [
-        lambda size=size: [origin.extractor(batch).cpu() for batch in pixels.split(size)] for size in sizes
-    ]
-    theirs, own, decoding, *alone = (
-        frames / time for time in side_by_side(plain, ours, decoder, *networks, repeats=2)
-    )
+    networks = [lambda size=size: [origin.extractor(batch).cpu() for batch in pixels.split(size)] for size in sizes]
+    theirs, own, decoding, *alone = (frames / time for time in side_by_side(plain, ours, decoder, *networks, repeats=2))
     return [
         f"{name}, stride {stride}",
         theirs,
@@ -85,14 +77,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         rows = [compare(Path(scratch), sys.argv[1] if len(sys.argv) > 1 else None, *case) for case in CASES]
     show(
-        [
-            f"Frames a second on {DEVICE}",
-            "plain",
-            "ours",
-            "ratio",
-            "decoder alone",
-            "network alone",
-            "% of the slower",
-        ],
+        [f"Frames a second on {DEVICE}", "plain", "ours", "ratio", "decoder alone", "network alone", "% of the slower"],
         *rows,
     )

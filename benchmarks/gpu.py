@@ -92,10 +92,7 @@ def plain_fold(root, device="cuda", epochs=40):
     """The usual loop: padded pairs, validation and a checkpoint every epoch."""
     corpus, plain = Corpus(DataSpec(str(root))).checked(), twins()[0].to(device)
     optimizer = torch.optim.Adam(plain.parameters())
-    pairs = [
-        (torch.from_numpy(e.features()), torch.from_numpy(e.timeline.labels).long())
-        for e in corpus.side("train")
-    ]
+    pairs = [(torch.from_numpy(e.features()), torch.from_numpy(e.timeline.labels).long()) for e in corpus.side("train")]
     for _ in range(epochs):
         for chosen in torch.randperm(len(pairs)).split(2):
             inputs, targets = padded([pairs[index] for index in chosen], device)
@@ -105,9 +102,7 @@ def plain_fold(root, device="cuda", epochs=40):
         scores = []
         for example in corpus.side("val"):
             with torch.no_grad():
-                labels = plain.eval()(torch.from_numpy(example.features()).to(device).T[None])[-1, 0].argmax(
-                    0
-                )
+                labels = plain.eval()(torch.from_numpy(example.features()).to(device).T[None])[-1, 0].argmax(0)
             guess = Timeline({"action": Track(example.timeline.classes, labels.cpu().numpy())})
             scores.append(score_recording(guess, example.timeline, example.name))
         torch.save({"weights": plain.state_dict(), "f1_50": summarize(scores)["f1_50"]}, root / "plain.pth")
@@ -119,10 +114,7 @@ def whole_fold():
         flags = "--data-root", root, "--work-dir", root / "run", "--backend", "triton", "--amp"
         ours, _ = run_process([sys.executable, "tools/train.py", "configs/bf_mstcn_wmax3.py", *flags])
         theirs = seconds(lambda: plain_fold(root))
-    show(
-        ["40 epochs", "plain loop s", "tools/train.py s", "ratio"],
-        ["96 recordings", theirs, ours, theirs / ours],
-    )
+    show(["40 epochs", "plain loop s", "tools/train.py s", "ratio"], ["96 recordings", theirs, ours, theirs / ours])
 
 
 def five_folds(root):
@@ -139,9 +131,7 @@ def five_folds(root):
             "--json",
             *flags,
         ]
-        found = [
-            subprocess.check_output([*command, "--modality", "kinematics", "--seeds", seed]) for seed in "012"
-        ]
+        found = [subprocess.check_output([*command, "--modality", "kinematics", "--seeds", seed]) for seed in "012"]
         rows.append([" ".join(flags), *(json.loads(own)["f1_50"] for own in found)])
     show(*rows)
 

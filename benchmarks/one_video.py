@@ -26,17 +26,12 @@ if __name__ == "__main__":
     for name, (start, end) in parts.items():
         write_timeline(truth.crop(start, end), work / f"{name}.csv")
         if not (work / f"{name}.mp4").exists():
-            frames = (
-                ((frame.number - start) / video.fps, frame.rgb(None)) for frame in islice(video, start, end)
-            )
+            frames = (((frame.number - start) / video.fps, frame.rgb(None)) for frame in islice(video, start, end))
             write_video(work / f"{name}.mp4", frames, video.fps)
 
     options = {"data.root": str(work / "data"), "data.fold": "all", "work_dir": str(work / "run")}
     model = init_segmentor(
-        train(
-            load_config("video", options | ({"extractor.name": sys.argv[4]} if sys.argv[4:] else {})),
-            quiet=True,
-        )
+        train(load_config("video", options | ({"extractor.name": sys.argv[4]} if sys.argv[4:] else {})), quiet=True)
     )
     predicted, third = inference_segmentor(model, work / "third.mp4"), truth.crop(*parts["third"])
     write_overlay(Video(work / "third.mp4"), predicted, work / "overlay.mp4")
@@ -49,14 +44,7 @@ if __name__ == "__main__":
         Counter(truth.labels[: cuts[1]].tolist()).most_common(1)[0][0],
     )
     show(
-        [
-            "Third suture",
-            "accuracy",
-            "F1@50",
-            "training's commonest",
-            "its own commonest",
-            "frames streamed otherwise",
-        ],
+        ["Third suture", "accuracy", "F1@50", "training's commonest", "its own commonest", "frames streamed otherwise"],
         [
             f"{len(third)} frames",
             scores["accuracy"],

@@ -39,9 +39,7 @@ def plain_step(plain, batch, device="cpu", dtype=None, capturable=False):
 def our_step(model, batch, device="cpu", dtype=None):
     """`train_step`, as the Runner calls it."""
     optimizer = torch.optim.Adam(model.to(device).parameters(), fused=True)
-    wrapper = (
-        AmpOptimWrapper({"enabled": False}, dtype, optimizer=optimizer) if dtype else OptimWrapper(optimizer)
-    )
+    wrapper = AmpOptimWrapper({"enabled": False}, dtype, optimizer=optimizer) if dtype else OptimWrapper(optimizer)
     samples = [
         ActionDataSample(
             content_id=str(id(labels)),

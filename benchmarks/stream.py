@@ -29,9 +29,7 @@ def with_pytorch_tcn(plain):
     for parent in list(peer.modules()):
         for name, conv in list(parent.named_children()):
             if isinstance(conv, Bounded):
-                streamed = Streamed(
-                    conv.in_channels, conv.out_channels, 3, dilation=conv.dilation[0], causal=True
-                )
+                streamed = Streamed(conv.in_channels, conv.out_channels, 3, dilation=conv.dilation[0], causal=True)
                 streamed.load_state_dict(conv.state_dict(), strict=False)
                 setattr(parent, name, streamed)
     return torch.no_grad()(lambda frame: peer(torch.from_numpy(frame).T[None])[-1, 0].softmax(0).T.numpy())

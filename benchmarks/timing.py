@@ -28,9 +28,7 @@ def run_process(command, **options):
     """Seconds and peak MiB of a command."""
     with tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, **options
-        )
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, **options)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             errors.seek(0)
@@ -54,10 +52,7 @@ def twins(width=1280, channels=128, w_max=3, backend="torch"):
 def show(*rows):
     print(
         text_table(
-            [
-                [f"{cell:.3g}" if isinstance(cell, float) and cell < 1000 else cell for cell in row]
-                for row in rows
-            ]
+            [[f"{cell:.3g}" if isinstance(cell, float) and cell < 1000 else cell for cell in row] for row in rows]
         )
         + "\n",
         flush=True,

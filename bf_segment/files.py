@@ -1,9 +1,13 @@
 """Writing files so that a kill or a full disk never leaves half of one under its real name."""
 
-import glob
 import os
+import platform
+import re
+import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -13,21 +17,29 @@ from bf_segment.errors import InputError
 StrPath = str | os.PathLike[str]
 
 
-def _remove_abandoned(target: Path) -> None:
-    """What a killed process left of this file."""
-    for partial in target.parent.glob(f".{glob.escape(target.stem)}.*.partial{glob.escape(target.suffix)}"):
-        writer = partial.name[len(target.stem) + 2 :].partition(".")[0]
-        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
-            partial.unlink(missing_ok=True)
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+
+
+@cache
+def _remove_abandoned(folder: Path) -> None:
+    """What killed processes of this machine left half-written."""
+    for path in folder.iterdir():
+        match = re.match(rf"\..*\.{_HOST}-(\d+)\.partial", path.name)
+        if match and not psutil.pid_exists(int(match[1])):
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def partial_path(target: Path) -> Path:
+    """A hidden name beside `target`, with its suffix, that no other process uses."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(target.parent.resolve())
+    return target.with_name(f".{target.stem[:60]}.{_HOST}-{os.getpid()}.partial{target.suffix}")
 
 
 @contextmanager
 def atomic_path(target: StrPath) -> Iterator[Path]:
-    """Yield a hidden path, with the same suffix, that becomes `target` if the block succeeds."""
-    target = Path(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
-    _remove_abandoned(target)
+    """Yield a path that becomes `target` if the block succeeds."""
+    partial = partial_path(target := Path(target))
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -50,9 +62,7 @@ def write_text(target: StrPath, text: str) -> None:
 
 def refuse_to_overwrite(target: StrPath, *inputs: StrPath) -> None:
     """An output must never replace what it is made from."""
-    if Path(target).exists() and any(
-        Path(given).exists() and Path(target).samefile(given) for given in inputs
-    ):
+    if Path(target).exists() and any(Path(given).exists() and Path(target).samefile(given) for given in inputs):
         raise InputError("is an input of this command; choose another name for the output", target)
 
 

@@ -128,9 +128,7 @@ class Table:
     def seconds(self, row: Row, column: str) -> float:
         text = self.text(row, column)
         if self.delimiter == "," and "," in text and _GROUPED.fullmatch(text):
-            raise self.error(
-                row, f"'{text}' could have a decimal or a thousands comma; write it with a point"
-            )
+            raise self.error(row, f"'{text}' could have a decimal or a thousands comma; write it with a point")
         try:
             return parse_seconds(text)
         except ValueError:

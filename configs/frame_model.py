@@ -25,9 +25,7 @@ train_dataloader = dict(
     batch_size=32,
     num_workers=2,
     sampler=dict(type="ClassBalancedFrameSampler", frames=2400),
-    dataset=dict(
-        type="FrameDataset", split="train", pipeline=[dict(type="RawFrameDecode"), *_augment, *_finish]
-    ),
+    dataset=dict(type="FrameDataset", split="train", pipeline=[dict(type="RawFrameDecode"), *_augment, *_finish]),
 )
 val_dataloader, test_dataloader = [
     dict(

@@ -31,12 +31,8 @@ def compile_for(capability, kernel, dtype, precision, channels, mix):
         "BLOCK": block,
     }
     constants = {name: known[name] for name in kernel.arg_names if name in known}
-    signature = {
-        name: "constexpr" if name in known else TYPES.get(name, f"*{dtype}") for name in kernel.arg_names
-    }
-    aligned = {
-        (i,): [["tt.divisibility", 16]] for i, kind in enumerate(signature.values()) if kind.startswith("*")
-    }
+    signature = {name: "constexpr" if name in known else TYPES.get(name, f"*{dtype}") for name in kernel.arg_names}
+    aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(signature.values()) if kind.startswith("*")}
     options = {"num_warps": 8, "num_stages": 2} if weights else {"num_warps": 4, "num_stages": 3}
     compiled = triton.compile(
         ASTSource(kernel, signature, constants, aligned), GPUTarget("cuda", capability, 32), options
@@ -56,13 +52,7 @@ def compile_for(capability, kernel, dtype, precision, channels, mix):
 if __name__ == "__main__":
     cases = [(90, ("bf16", "ieee"), 128, True), (80, ("fp32", "tf32"), 20, False)]
     if "--all" in sys.argv:
-        precisions = [
-            ("bf16", "ieee"),
-            ("fp16", "ieee"),
-            ("fp32", "tf32"),
-            ("fp32", "tf32x3"),
-            ("fp32", "ieee"),
-        ]
+        precisions = [("bf16", "ieee"), ("fp16", "ieee"), ("fp32", "tf32"), ("fp32", "tf32x3"), ("fp32", "ieee")]
         cases = list(product([80, 90], precisions, [5, 128, 200], [True]))
     for capability, numbers, channels, mix in cases:
         for kernel in kernels.forward_layer, kernels.backward_layer, kernels.weight_gradients:

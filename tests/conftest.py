@@ -16,12 +16,7 @@ from bf_segment.cli.main import main
 from tests.helpers import TINY, write_folder
 
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=40,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -52,12 +47,5 @@ def folder(tmp_path):
 def trained(tmp_path_factory):
     """A data set, and a checkpoint trained on its fold 0 for half a second of delay."""
     root = write_folder(tmp_path_factory.mktemp("trained") / "data", people=6, trials=2)
-    options = {
-        "data.root": str(root),
-        "data.fps": 10,
-        "work_dir": str(root.parent / "run"),
-        "max_delay": "0.5s",
-    }
-    return root, train(
-        load_config("bf_mstcn_wmax3", TINY | options | {"train_cfg.max_epochs": 15}), quiet=True
-    )
+    options = {"data.root": str(root), "data.fps": 10, "work_dir": str(root.parent / "run"), "max_delay": "0.5s"}
+    return root, train(load_config("bf_mstcn_wmax3", TINY | options | {"train_cfg.max_epochs": 15}), quiet=True)

@@ -36,11 +36,7 @@ def architectures(draw):
 @st.composite
 def pipelines(draw):
     smoothing = st.fixed_dictionaries(
-        {
-            "lag": st.integers(0, 4),
-            "switch_cost": st.sampled_from([0, 0.7, 3]),
-            "hysteresis": st.sampled_from([0, 0.5]),
-        }
+        {"lag": st.integers(0, 4), "switch_cost": st.sampled_from([0, 0.7, 3]), "hysteresis": st.sampled_from([0, 0.5])}
     )
     return draw(architectures()) | {
         "label_delay": draw(st.integers(0, 3)),
@@ -64,9 +60,7 @@ def segmentor(
 ):
     """Random weights, large enough for the furthest tap to matter and for labels to change often."""
     torch.manual_seed(0)
-    sizes = dict(
-        zip(("num_generator_layers", "num_refinement_layers", "num_refinements"), layers, strict=True)
-    )
+    sizes = dict(zip(("num_generator_layers", "num_refinement_layers", "num_refinements"), layers, strict=True))
     model = ActionSegmentor(
         {"type": "FeatureBackbone", "in_channels": width, **backbone},
         {"type": "BFMSTCNHead", **sizes, "channels": channels, "w_max": w_max, "label_delay": label_delay},
@@ -106,9 +100,7 @@ def write_folder(root, people=5, trials=1, frames=90, classes=("cut", "idle", "t
     (root / "annotations").mkdir()
     for name in (f"P{person}_{trial}" for person in range(people) for trial in range(trials)):
         labels = np.concatenate([rng.permutation(len(classes)) for _ in range(frames)]).repeat(10)[:frames]
-        np.save(
-            root / "features" / f"{name}.npy", np.eye(WIDTH)[labels] + rng.normal(0, 0.4, (frames, WIDTH))
-        )
+        np.save(root / "features" / f"{name}.npy", np.eye(WIDTH)[labels] + rng.normal(0, 0.4, (frames, WIDTH)))
         (root / "annotations" / f"{name}.txt").write_text("".join(f"{classes[label]}\n" for label in labels))
     return root
 

@@ -23,9 +23,7 @@ class Generator(nn.Module):
         super().__init__()
         last = len(bounds) - 1
         self.conv_1x1_in = nn.Conv1d(inputs, channels, 1)
-        self.conv_dilated_1 = nn.ModuleList(
-            Bounded(channels, 2 ** (last - i), w) for i, w in enumerate(bounds)
-        )
+        self.conv_dilated_1 = nn.ModuleList(Bounded(channels, 2 ** (last - i), w) for i, w in enumerate(bounds))
         self.conv_dilated_2 = nn.ModuleList(Bounded(channels, 2**i, w) for i, w in enumerate(bounds))
         self.conv_fusion = nn.ModuleList(nn.Conv1d(2 * channels, channels, 1) for _ in bounds)
         self.conv_out = nn.Conv1d(channels, classes, 1)
@@ -33,9 +31,7 @@ class Generator(nn.Module):
 
     def forward(self, x):
         x = self.conv_1x1_in(x)
-        for wide, narrow, fuse in zip(
-            self.conv_dilated_1, self.conv_dilated_2, self.conv_fusion, strict=True
-        ):
+        for wide, narrow, fuse in zip(self.conv_dilated_1, self.conv_dilated_2, self.conv_fusion, strict=True):
             x = x + self.dropout(F.relu(fuse(torch.cat([wide(x), narrow(x)], 1))))
         return self.conv_out(x)
 
@@ -70,17 +66,14 @@ class PlainNetwork(nn.Module):
         self.class_counts, classes = list(class_counts), sum(class_counts)
         self.PG = Generator(inputs, channels, classes, bounds[:first], dropout)
         self.Rs = nn.ModuleList(
-            Refinement(channels, classes, bounds[first + s * later :][:later], dropout)
-            for s in range(refinements)
+            Refinement(channels, classes, bounds[first + s * later :][:later], dropout) for s in range(refinements)
         )
 
     def forward(self, x):
         """(batch, inputs, T) to (stages, batch, classes, T)."""
         logits = [self.PG(x)]
         for refine in self.Rs:
-            logits.append(
-                refine(torch.cat([p.softmax(1) for p in logits[-1].split(self.class_counts, 1)], 1))
-            )
+            logits.append(refine(torch.cat([p.softmax(1) for p in logits[-1].split(self.class_counts, 1)], 1)))
         return torch.stack(logits)
 
 

@@ -42,9 +42,7 @@ SAVED = {
     "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
     "no final newline": str.rstrip,
-    "semicolons, decimal commas": lambda text: (
-        text.replace(",", ";").replace(".", ",").replace(",mp4", ".mp4")
-    ),
+    "semicolons, decimal commas": lambda text: text.replace(",", ";").replace(".", ",").replace(",mp4", ".mp4"),
     "tabs": lambda text: text.replace(",", "\t"),
     "title": lambda text: f"Sutures of spring\n\n{text}",
     "blank rows": lambda text: text.replace("\n", "\n\n,,\n"),
@@ -124,28 +122,18 @@ def test_faults_are_named_with_their_place(tmp_path, text, words):
 def boris_project(observations):
     kinds = {"cut": "State event", "hold": "State event", "sneeze": "Point event"}
     behaviors = {str(i): {"code": code, "type": kind} for i, (code, kind) in enumerate(kinds.items())}
-    return json.dumps(
-        {"project_format_version": "7.0", "behaviors_conf": behaviors, "observations": observations}
-    )
+    return json.dumps({"project_format_version": "7.0", "behaviors_conf": behaviors, "observations": observations})
 
 
 def test_a_boris_project_has_subjects_as_tracks_and_one_bad_observation_costs_no_other(cli):
-    events = [
-        [1, "Left", "cut"],
-        [1.5, "Right", "hold"],
-        [2, "Left", "hold"],
-        [2, "", "sneeze"],
-        [3, "Left", "cut"],
-    ]
+    events = [[1, "Left", "cut"], [1.5, "Right", "hold"], [2, "Left", "hold"], [2, "", "sneeze"], [3, "Left", "cut"]]
     events += [[4, "Left", "hold"], [5, "Right", "hold"]]
     observations = {"a/b": events, "open": events[:1]}
     Path("p.boris").write_text(
         boris_project({k: {"events": [[*e, "", ""] for e in v]} for k, v in observations.items()})
     )
     assert_refused(cli("convert", "p.boris", "one.csv", "--fps", 10), "--observation", "a/b, open")
-    assert_refused(
-        cli("convert", "p.boris", "out", "--fps", 10), "observation 'open', event 1", "never stops"
-    )
+    assert_refused(cli("convert", "p.boris", "out", "--fps", 10), "observation 'open', event 1", "never stops")
     assert Path("out/a_b.csv").read_text().splitlines() == [
         "start_frame,end_frame,start_s,end_s,label,track",
         "10,30,1.0,3.0,cut,Left",
@@ -187,7 +175,4 @@ def test_labels_stay_text_in_spreadsheets_and_subtitles(tmp_path):
     cells = [row[-1] for row in csv.reader((tmp_path / "a.csv").read_text().splitlines())]
     assert cells[1] == "'=SUM(A1)"
     assert not any(cell[0] in "=+-@" for cell in cells)
-    assert (
-        "00:00:02.000 --> 00:00:03.000\n&lt;b&gt;a &amp; b&lt;/b&gt; --&gt;\n"
-        in (tmp_path / "a.vtt").read_text()
-    )
+    assert "00:00:02.000 --> 00:00:03.000\n&lt;b&gt;a &amp; b&lt;/b&gt; --&gt;\n" in (tmp_path / "a.vtt").read_text()

@@ -18,8 +18,7 @@ def random_model(sizes, steps, seed, coupling=1.0):
     rng = np.random.default_rng(seed)
     transitions = [rng.normal(size=(size, size)) for size in sizes]
     couplings = {
-        (i, j): coupling * rng.normal(size=(sizes[i], sizes[j]))
-        for i, j in combinations(range(len(sizes)), 2)
+        (i, j): coupling * rng.normal(size=(sizes[i], sizes[j])) for i, j in combinations(range(len(sizes)), 2)
     }
     return transitions, couplings, 2 * rng.normal(size=(steps, sum(sizes)))
 
@@ -88,9 +87,7 @@ def test_a_million_steps_do_not_underflow():
     np.testing.assert_array_equal(chain.best_path(scores), labels)
 
 
-@pytest.mark.parametrize(
-    ("steps", "coupling", "tolerance"), [(1, 1.0, 2e-3), (30, 0.0, 1e-9), (30, 0.5, 0.03)]
-)
+@pytest.mark.parametrize(("steps", "coupling", "tolerance"), [(1, 1.0, 2e-3), (30, 0.0, 1e-9), (30, 0.5, 0.03)])
 def test_loopy_propagation_is_exact_on_a_tree_and_close_otherwise(steps, coupling, tolerance):
     *tables, scores = random_model((3, 4), steps, 0, coupling)
     exact, loopy = Chain(*tables), LoopyChains(*tables)

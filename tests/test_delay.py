@@ -37,8 +37,8 @@ def test_nothing_later_matters_and_that_frame_does(settings):
 def test_the_trace_catches_a_back_end_that_reads_one_frame_too_far(monkeypatch):
     model, honest = segmentor(layers=(10, 10, 3), w_max=3), torch_backend._reads
 
-    def leaking(plan, layer, packing):
-        for tap, rows, read in honest(plan, layer, packing):
+    def leaking(plan, layer, *where):
+        for tap, rows, read in honest(plan, layer, *where):
             if plan.dual and tap == plan.first_taps[1] - 1:
                 rows, read = slice(rows.start, rows.stop - 1), slice(read.start + 1, read.stop)
             yield tap, rows, read
@@ -68,11 +68,7 @@ def test_shipped_configs_state_and_prove_their_delay_without_data(cli, config, f
 
 @given(st.integers(0, 20) | st.integers(0, 9000), st.integers(1, 7), st.sampled_from([0, 10]))
 def test_a_plan_never_exceeds_its_budget_and_spends_a_short_one(budget, stride, lookahead):
-    options = {
-        "max_delay": f"{budget}f",
-        "model.backbone.stride": stride,
-        "data.source_lookahead_frames": lookahead,
-    }
+    options = {"max_delay": f"{budget}f", "model.backbone.stride": stride, "data.source_lookahead_frames": lookahead}
     cfg = load_config("bf_mstcn_wmax3", options | {"model.head.channels": 1})
     if budget < lookahead:
         with pytest.raises(InputError, match="already look 10 frames ahead"):
@@ -85,9 +81,7 @@ def test_a_plan_never_exceeds_its_budget_and_spends_a_short_one(budget, stride, 
 
 def test_a_second_goes_two_thirds_to_label_delay_and_brings_the_recipe(cli):
     figures = json.loads(cli("delay", "bf_mstcn_wmax3", "--max-delay", "1s", "--verify", "--json")[1])
-    parts = [
-        figures[f"{part}_frames"] for part in ("network", "label_delay", "decoder_lag", "measured_delay")
-    ]
+    parts = [figures[f"{part}_frames"] for part in ("network", "label_delay", "decoder_lag", "measured_delay")]
     assert parts == [0, 20, 10, 30]
     assert check_model(load_config("bf_mstcn_wmax3", {"max_delay": 0}), 30).backbone.normalize == "robust"
     own = {"max_delay": 0, "model.backbone.normalize": "standard"}

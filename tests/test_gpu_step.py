@@ -65,9 +65,7 @@ def test_graphed_steps_train_as_plain_ones_and_follow_the_learning_rate(recorded
             step(*batch(*lengths))
     assert len(recorded) == 2
     torch.testing.assert_close(graphed.head.state_dict(), plain.head.state_dict(), atol=2e-4, rtol=1e-3)
-    assert (
-        graphed.optim_wrapper.state_dict()["param_groups"] == plain.optim_wrapper.state_dict()["param_groups"]
-    )
+    assert graphed.optim_wrapper.state_dict()["param_groups"] == plain.optim_wrapper.state_dict()["param_groups"]
 
 
 def test_each_replay_draws_new_dropout(recorded):
@@ -102,9 +100,7 @@ def test_kernels_compile_for_real_gpus_within_their_shared_memory(tmp_path):
     """The interpreter runs Python, so it would accept what the compiler does not."""
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "tests.compile_kernels"]
-    done = subprocess.run(
-        command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, text=True
-    )
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     used = [int(line.split()[-1]) for line in done.stdout.splitlines()]
     assert len(used) == 6

@@ -31,11 +31,7 @@ def test_the_demo_is_seeded_marked_and_never_overwrites(cli, suturing):
 
 def test_the_suturing_layouts_old_and_new(cli, suturing):
     corpus = opened(suturing, fold=2, tracks=["all"])
-    assert (list(corpus.classes), corpus.expected.width, corpus.fps) == (
-        ["gesture", "left_tool", "right_tool"],
-        32,
-        30,
-    )
+    assert (list(corpus.classes), corpus.expected.width, corpus.fps) == (["gesture", "left_tool", "right_tool"], 32, 30)
     assert {example.source.parent.name for example in corpus.examples.values()} == {"fold 2"}
 
     shutil.copytree(suturing / "features" / "fold 0", suturing / "kinematics_npy")
@@ -76,17 +72,12 @@ def test_jigsaws_counts_from_one_and_leaves_one_participant_out(tmp_path):
     (tmp_path / "kinematics" / "AllGestures").mkdir(parents=True)
     (tmp_path / "transcriptions").mkdir()
     for seed, name in enumerate(f"Suturing_{who}00{trial}" for who in "BCD" for trial in (1, 2)):
-        np.savetxt(
-            tmp_path / "kinematics" / "AllGestures" / f"{name}.txt", recording(200, 76, seed), "%12.6f"
-        )
+        np.savetxt(tmp_path / "kinematics" / "AllGestures" / f"{name}.txt", recording(200, 76, seed), "%12.6f")
         (tmp_path / "transcriptions" / f"{name}.txt").write_bytes(b"8 19 G1 \r\n20 30 G11 \r\n")
     corpus = opened(tmp_path, fold=1)
     assert corpus.split.test == ["Suturing_C001", "Suturing_C002"]
     timeline = corpus.examples["Suturing_B001"].timeline
-    assert (len(timeline), [segment[:3] for segment in timeline.segments]) == (
-        200,
-        [(7, 19, "G1"), (19, 30, "G11")],
-    )
+    assert (len(timeline), [segment[:3] for segment in timeline.segments]) == (200, [(7, 19, "G1"), (19, 30, "G11")])
 
 
 def test_aras_is_sampled_to_minutes(tmp_path):
@@ -135,14 +126,8 @@ FAULTS = [
     (nan, ["P1_0.npy, frame 17", "NaN"]),
     (unknown_class, ["P2_0.txt, line 14", "unknown class 'saw'"]),
     (truncated, ["P3_0.npy", "truncated"]),
-    (
-        lambda root: np.save(root / "features" / "P0_0.npy", recording(90, WIDTH + 1)),
-        ["P0_0.npy", "5 values"],
-    ),
-    (
-        lambda root: np.save(root / "features" / "P4_0.npy", recording(45)),
-        ["P4_0.npy", "45 frames", "labels 90"],
-    ),
+    (lambda root: np.save(root / "features" / "P0_0.npy", recording(90, WIDTH + 1)), ["P0_0.npy", "5 values"]),
+    (lambda root: np.save(root / "features" / "P4_0.npy", recording(45)), ["P4_0.npy", "45 frames", "labels 90"]),
     (lambda root: (root / "features" / "P1_0.npy").unlink(), ["P1_0.npy", "no such file"]),
     (
         lambda root: shutil.copy(root / "features" / "P0_0.npy", root / "features" / "P3_0.npy"),
@@ -173,19 +158,14 @@ def test_check_finds_overlaps_and_people_on_both_sides(cli, folder):
     (folder / "folds" / "test 0.txt").write_text("P0_0\n")
     (folder / "annotations" / "P2_0.txt").write_text("0 49 cut\n40 69 tie\n60 89 cut\n")
     problems = json.loads(cli("check", folder, "--json")[1])["problems"]
-    assert [("' overlaps '" in line, "P0 is in" in line) for line in problems] == [(True, False)] * 2 + [
-        (False, True)
-    ]
+    assert [("' overlaps '" in line, "P0 is in" in line) for line in problems] == [(True, False)] * 2 + [(False, True)]
 
 
 def test_small_differences_are_trimmed_and_told_once(cli, folder):
     np.save(folder / "features" / "P0_0.npy", recording(87).T)
     np.save(folder / "features" / "P1_0.npy", recording(92, seed=1))
     corpus = opened(folder)
-    assert [(len(e.features()), len(e.timeline)) for e in list(corpus.examples.values())[:2]] == [
-        (87, 87),
-        (90, 90),
-    ]
+    assert [(len(e.features()), len(e.timeline)) for e in list(corpus.examples.values())[:2]] == [(87, 87), (90, 90)]
     assert cli("check", folder)[1].count("Trimmed 2 recordings") == 1
 
 
@@ -195,9 +175,7 @@ def test_dated_logs_and_annotations_line_up(tmp_path):
     (tmp_path / "sensors" / "a.csv").write_text(
         "time,sensor,value\n2024-03-01 10:00:00,tap,off\n2024-03-01 10:00:02,tap,on"
     )
-    (tmp_path / "annotations" / "a.csv").write_text(
-        "start,end,label\n2024-03-01 10:00:02,2024-03-01 10:00:05,wash"
-    )
+    (tmp_path / "annotations" / "a.csv").write_text("start,end,label\n2024-03-01 10:00:02,2024-03-01 10:00:05,wash")
     example = opened(tmp_path, fps=1, fold="all").examples["a"]
     assert (example.features().ravel().tolist(), example.timeline.labels.tolist()) == (
         [0, 0, 1, 1, 1],

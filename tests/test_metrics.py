@@ -15,9 +15,7 @@ from tests.helpers import assert_refused
 
 def line(text, classes="abc", **track):
     """A letter a frame; a dot is unlabelled."""
-    return Timeline(
-        {"action": Track(tuple(classes), np.array([classes.find(c) for c in text]), **track)}, fps=10
-    )
+    return Timeline({"action": Track(tuple(classes), np.array([classes.find(c) for c in text]), **track)}, fps=10)
 
 
 def scored(predicted, true, background=()):
@@ -46,8 +44,7 @@ def slow_f1(predicted, true, k):
     taken = set()
     for label, start, end in predicted:
         overlaps = [
-            (min(end, e) - max(start, s)) / (max(end, e) - min(start, s)) * (name == label)
-            for name, s, e in true
+            (min(end, e) - max(start, s)) / (max(end, e) - min(start, s)) * (name == label) for name, s, e in true
         ]
         if overlaps and max(overlaps) >= k:
             taken.add(overlaps.index(max(overlaps)))
@@ -68,17 +65,13 @@ def test_scores_equal_a_slow_reference(predicted, true, background):
         (segments(predicted, background), segments(true, background)),
     )
     assert got["edit"] == pytest.approx(slow_edit(*pair))
-    assert [got[f"f1_{k}"] for k in (10, 25, 50)] == pytest.approx(
-        [slow_f1(*pair, k) for k in (0.1, 0.25, 0.5)]
-    )
+    assert [got[f"f1_{k}"] for k in (10, 25, 50)] == pytest.approx([slow_f1(*pair, k) for k in (0.1, 0.25, 0.5)])
     assert got["macro_f1"] == pytest.approx(100 * f1_score(list(true), list(predicted), average="macro"))
 
 
 def test_a_case_worked_on_paper():
     got = scored("aaaabbabbb", "aabbbbbbbb")  # a: IoU 1/2; b: 2/8, then 3/8 of the same segment; a stray a
-    assert [got[key] for key in ("accuracy", "edit", "f1_25", "f1_50")] == pytest.approx(
-        [70, 50, 200 / 3, 100 / 3]
-    )
+    assert [got[key] for key in ("accuracy", "edit", "f1_25", "f1_50")] == pytest.approx([70, 50, 200 / 3, 100 / 3])
     assert got["tracks"]["action"]["per_class"]["a"] == pytest.approx(
         {"frames": 2, "precision": 40, "recall": 100, "f1": 400 / 7, "f1_50": 200 / 3}
     )
@@ -112,14 +105,9 @@ def test_tracks_are_scored_each_all_at_once_and_by_base_action():
         return Timeline({"hand": line(hand).track, "team": Track(sets, np.array(team), joint=True)})
 
     majority = {"hand": "b", "team": "cut + hold"}
-    got = summarize(
-        [score_recording(tracks("aaab", [0, 1, 1, 1]), tracks("aabb", [0, 1, 1, 2]), majority=majority)]
-    )
+    got = summarize([score_recording(tracks("aaab", [0, 1, 1, 1]), tracks("aabb", [0, 1, 1, 2]), majority=majority)])
     assert (got["accuracy"], got["joint_accuracy"], got["majority_accuracy"]) == (75, 50, 25)
-    assert {name: own["f1"] for name, own in got["tracks"]["team"]["per_action"].items()} == {
-        "cut": 100,
-        "hold": 0,
-    }
+    assert {name: own["f1"] for name, own in got["tracks"]["team"]["per_action"].items()} == {"cut": 100, "hold": 0}
 
 
 def test_the_bootstrap_resamples_participants_and_not_recordings():

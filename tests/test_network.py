@@ -54,8 +54,9 @@ def check_against_plain(backend, architecture, lengths):
         assert (weight.grad - gradients[name]).norm() <= 1e-4 * gradients[name].norm() + 1e-7, name
 
 
-@given(architectures(), lengths)
-def test_torch_backend_matches_conv1d_alone_and_in_any_batch(architecture, lengths):
+@given(architectures(), lengths, st.sampled_from([20, 2**17]))
+def test_torch_backend_matches_conv1d_alone_and_in_any_batch(monkeypatch, architecture, lengths, tile_cells):
+    monkeypatch.setattr("bf_segment.tcn.torch_backend._TILE_CELLS", tile_cells)
     check_against_plain("torch", architecture, lengths)
 
 
@@ -67,9 +68,7 @@ def test_triton_backend_matches_conv1d_alone_and_in_any_batch(architecture, leng
 
 @pytest.mark.parametrize(("channels", "lengths"), [(136, [9, 20]), (16, [200, 130])])
 def test_triton_backend_over_several_tiles_and_splits(channels, lengths):
-    check_against_plain(
-        "triton", {"layers": (1, 1, 1), "w_max": 1, "channels": channels, "class_counts": [3]}, lengths
-    )
+    check_against_plain("triton", {"layers": (1, 1, 1), "w_max": 1, "channels": channels, "class_counts": [3]}, lengths)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -129,9 +128,7 @@ def test_loss_matches_the_padded_one_and_skips_unlabelled_frames():
     logits, targets = (6 * torch.randn(2, 2, 4, 9)).requires_grad_(), torch.randint(4, (2, 9))
     targets[0, 6:] = targets[1, 3] = -1
     packed = torch.cat([logits[:, 0, :, :6], logits[:, 1]], 2).transpose(1, 2)
-    got = segmentation_loss(
-        packed, torch.cat([targets[0, :6], targets[1]]), Packing([6, 9], torch.device("cpu")), 0.7
-    )
+    got = segmentation_loss(packed, torch.cat([targets[0, :6], targets[1]]), Packing([6, 9], torch.device("cpu")), 0.7)
     wanted = plain_loss(logits, targets, 0.7)
     torch.testing.assert_close(got, wanted)
     torch.testing.assert_close(*(torch.autograd.grad(loss, logits)[0] for loss in (got, wanted)))
@@ -159,27 +156,19 @@ def test_imported_weights_give_the_published_networks_output(cli, w_max, papers_
     if papers_names:
         state = {key.replace("conv_out", "conv_outs.0"): value for key, value in state.items()}
         state = {
-            k.replace(".weight", ".Dilated_conv.weight") if "conv_dilated_" in k else k: v
-            for k, v in state.items()
+            k.replace(".weight", ".Dilated_conv.weight") if "conv_dilated_" in k else k: v for k, v in state.items()
         }
     torch.save(state, "foreign.model")
     assert cli("import-weights", "foreign.model", "ours.pth", "--w-max", w_max, "--fps", 30)[0] == 0
     wanted = plain(torch.from_numpy(frames).T[None])[-1, 0].softmax(0).T.detach()
-    np.testing.assert_allclose(
-        inference_segmentor(init_segmentor("ours.pth"), frames).probabilities, wanted, atol=1e-5
-    )
+    np.testing.assert_allclose(inference_segmentor(init_segmentor("ours.pth"), frames).probabilities, wanted, atol=1e-5)
     assert json.loads(cli("delay", "ours.pth", "--json")[1])["delay_frames"] == {0: 0, 3: 24, None: 38}[w_max]
 
 
 def test_foreign_weights_with_a_part_that_would_be_lost_are_refused(cli):
     torch.save(
-        PlainNetwork(WIDTH, [4], (2, 2, 1), 8).state_dict() | {"PG.conv_outs.1.bias": torch.ones(2)},
-        "two.model",
+        PlainNetwork(WIDTH, [4], (2, 2, 1), 8).state_dict() | {"PG.conv_outs.1.bias": torch.ones(2)}, "two.model"
     )
-    assert_refused(
-        cli("import-weights", "two.model", "x.pth", "--w-max", 1, "--fps", 30), "two.model", "conv_outs.1"
-    )
+    assert_refused(cli("import-weights", "two.model", "x.pth", "--w-max", 1, "--fps", 30), "two.model", "conv_outs.1")
     torch.save({"fc.weight": torch.ones(2)}, "other.model")
-    assert_refused(
-        cli("import-weights", "other.model", "x.pth", "--w-max", 1, "--fps", 30), "not an MS-TCN++"
-    )
+    assert_refused(cli("import-weights", "other.model", "x.pth", "--w-max", 1, "--fps", 30), "not an MS-TCN++")

@@ -45,9 +45,7 @@ def test_onnx_gives_the_same_through_the_example(settings, length):
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(f"{scratch}/step.onnx", options)
     results = []
-    for result in runpy.run_path(EXAMPLE)["stream"](
-        session, (given.append(frame) or frame for frame in frames)
-    ):
+    for result in runpy.run_path(EXAMPLE)["stream"](session, (given.append(frame) or frame for frame in frames)):
         assert len(given) == min(length, len(results) + 1 + model.delay_frames)
         results.append(result)
     labels, probabilities = map(np.stack, zip(*results, strict=True))
@@ -66,11 +64,7 @@ def test_onnx_refuses_nan_with_its_state_untouched(tmp_path):
 
 def test_the_onnx_example_needs_nothing_of_ours(cli, trained):
     features = trained[0] / "features" / "P0_0.npy"
-    assert (
-        cli("export", trained[1], "step.onnx")[0]
-        == cli("predict", trained[1], features, "--out", "p.txt")[0]
-        == 0
-    )
+    assert cli("export", trained[1], "step.onnx")[0] == cli("predict", trained[1], features, "--out", "p.txt")[0] == 0
     blocked = "import runpy, sys; sys.modules.update(torch=None, bf_segment=None); sys.argv.pop(0); "
     code = blocked + "runpy.run_path(sys.argv[0], run_name='__main__')"
     printed = subprocess.check_output([sys.executable, "-c", code, EXAMPLE, "step.onnx", features], text=True)
@@ -182,15 +176,7 @@ def test_predict_writes_every_format_for_a_file_or_a_folder(cli, trained):
         assert read_timeline(Path(format, name)).segments == result.segments
     assert json.loads(cli("evaluate", "mstcn", root / "annotations", "--json")[1])["accuracy"] > 80
     assert (
-        cli(
-            "predict",
-            checkpoint,
-            root / "features" / "P0_0.npy",
-            "--out",
-            "a.vtt",
-            "--plot",
-            "--probabilities",
-        )[0]
+        cli("predict", checkpoint, root / "features" / "P0_0.npy", "--out", "a.vtt", "--plot", "--probabilities")[0]
         == 0
     )
     np.testing.assert_array_equal(np.load("a.probabilities.npy"), result.probabilities)

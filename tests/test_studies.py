@@ -129,29 +129,13 @@ def made_up(rows):
     for method, settings, delay, validation, test in rows:
         lateness = {"lateness_median_s": 0.1, "lateness_p90_s": 1.0, "missed_transitions": 5.0}
         runs = [
-            {
-                "id": "",
-                "fold": fold,
-                "seed": 0,
-                "validation": {"f1_50": validation[fold]},
-                "lateness": lateness,
-            }
+            {"id": "", "fold": fold, "seed": 0, "validation": {"f1_50": validation[fold]}, "lateness": lateness}
             | {"test": {f"r{fold}": dict.fromkeys(METRICS, test[fold])}}
             for fold in range(2)
         ]
         options = {f"model.head.{key}": value for key, value in settings.items()}
-        facts = {
-            "method": method,
-            "settings": settings,
-            "options": options,
-            "base": "mstcn_acausal",
-            "fixed": {},
-        }
-        found[f"{method} {settings}"] = facts | {
-            "delay_frames": delay,
-            "offline": method == "RR",
-            "runs": runs,
-        }
+        facts = {"method": method, "settings": settings, "options": options, "base": "mstcn_acausal", "fixed": {}}
+        found[f"{method} {settings}"] = facts | {"delay_frames": delay, "offline": method == "RR", "runs": runs}
     data = {"layout": "folder", "modality": "features", "fps": 10, "synthetic": True}
     about = {"format_version": 1, "version": "0", "config": "<i>x</i>.py", "hardware": "CPU", "data": data}
     return about | {"participants": {"r0": "a", "r1": "b"}, "validated_on": ["r0"], "configurations": found}
@@ -170,31 +154,21 @@ CURVE = [
 def test_each_fold_chooses_on_its_own_validation_and_never_on_test():
     study = Study(made_up(CURVE))
     point = study.curves()["BF"][0.5, 1]
-    assert (list(point.chosen.values()), point.mean(), point.delay_s) == (
-        ["BF {'w_max': 1}", "BF {'w_max': 2}"],
-        73,
-        1,
-    )
+    assert (list(point.chosen.values()), point.mean(), point.delay_s) == (["BF {'w_max': 1}", "BF {'w_max': 2}"], 73, 1)
     assert (study.shortest(0.9).delay_s, study.shortest(0.95).delay_s) == (1, 3)
     assert study.difference(point, study.offline()) == {"mean": -7, "interval": (-8, -6)}
     assert study.summary(point)["f1_50_never_validated"] == 74
 
 
 def test_importance_finds_the_setting_that_matters():
-    rows = [
-        ("BF", {"layers": n, "w_max": w}, w, (10 * n + w % 2,) * 2, (0, 0))
-        for n in range(4)
-        for w in range(4)
-    ]
+    rows = [("BF", {"layers": n, "w_max": w}, w, (10 * n + w % 2,) * 2, (0, 0)) for n in range(4) for w in range(4)]
     found = Study(made_up(rows)).importance("BF")
     assert found["layers"]["share"] > 0.9
     assert found["layers"]["marginal"] == [(n, 10 * n + 0.5) for n in range(4)]
 
 
 def test_the_report_stands_alone_keeps_text_as_text_and_gives_a_config_that_loads(cli):
-    Path("results.json").write_text(
-        json.dumps(made_up([*CURVE, ("=<script>", {"w_max": 9}, 99, (1, 1), (1, 1))]))
-    )
+    Path("results.json").write_text(json.dumps(made_up([*CURVE, ("=<script>", {"w_max": 9}, 99, (1, 1), (1, 1))])))
     status, out, _ = cli("report", "results.json")
     page = Path("report/report.html").read_text()
     assert (status, out.splitlines()[1]) == (0, "95% of the offline F1@50 (80.0): 3 s, with BF {'w_max': 3}")

@@ -47,15 +47,9 @@ def test_a_run_learns_and_its_checkpoint_is_whole_plain_data(cli, trained):
     assert (stored["format_version"], stored["model"]["tracks"]) == (1, {"action": ["cut", "idle", "tie"]})
     status, out, _ = cli("test", "bf_mstcn_wmax3", best, "--json", "--work-dir", "scores")
     scores = json.loads(out)
-    assert (status, scores["delay_frames"], list(scores["recordings"])) == (
-        0,
-        5,
-        ["P0_0", "P0_1", "P5_0", "P5_1"],
-    )
+    assert (status, scores["delay_frames"], list(scores["recordings"])) == (0, 5, ["P0_0", "P0_1", "P5_0", "P5_1"])
     assert scores["accuracy"] > 80
-    assert {"scores.txt", "confusion.png", "P0_0.png"} <= {
-        path.name for path in Path("scores/test").rglob("*")
-    }
+    assert {"scores.txt", "confusion.png", "P0_0.png"} <= {path.name for path in Path("scores/test").rglob("*")}
     assert cli("predict", best, root / "features" / "P0_0.npy", "--out", "P0_0.txt")[0] == 0
     alone = json.loads(cli("evaluate", "P0_0.txt", root / "annotations" / "P0_0.txt", "--json")[1])
     assert alone["f1_50"] == scores["recordings"]["P0_0"]["f1_50"]
@@ -65,15 +59,12 @@ def test_statistics_come_from_training_alone_and_the_best_epoch_is_kept(cli, fol
     assert cli(*training(folder, "run", "--tensorboard", **{"train_cfg.max_epochs": 6}))[0] == 0
     seen = np.concatenate([np.load(folder / "features" / f"P{person}_0.npy") for person in (2, 3, 4)])
     np.testing.assert_allclose(weights("run/best.pth")["backbone.center"], seen.mean(0), atol=1e-6)
-    logged = [
-        json.loads(line)
-        for line in next(Path("run").glob("*/vis_data/scalars.json")).read_text().splitlines()
-    ]
+    logged = [json.loads(line) for line in next(Path("run").glob("*/vis_data/scalars.json")).read_text().splitlines()]
     by_epoch = [row["f1_50"] for row in logged if "f1_50" in row]
     assert len(by_epoch) == 6
-    assert json.loads(cli("test", "bf_mstcn_wmax3", "run/best.pth", "--split", "val", "--json")[1])[
-        "f1_50"
-    ] == max(by_epoch)
+    assert json.loads(cli("test", "bf_mstcn_wmax3", "run/best.pth", "--split", "val", "--json")[1])["f1_50"] == max(
+        by_epoch
+    )
     assert any(Path("run").glob("*/vis_data/events.out.tfevents*"))
 
 
@@ -127,11 +118,7 @@ def test_a_run_killed_in_the_middle_of_a_save_resumes_elsewhere_too(cli, folder)
     assert killed.returncode == -9, killed.stderr
     assert torch.load("cut/last.pth", weights_only=True)["meta"]["epoch"] == 1
     before = Path("cut/best.pth").read_bytes()
-    assert (
-        cli(*training(folder, "whole"))[0]
-        == cli(*training(folder, "moved", "--resume", "cut/last.pth"))[0]
-        == 0
-    )
+    assert cli(*training(folder, "whole"))[0] == cli(*training(folder, "moved", "--resume", "cut/last.pth"))[0] == 0
     assert Path("cut/best.pth").read_bytes() == before
     assert cli(*training(folder, "cut", "--resume"))[0] == 0
     for run in "cut", "moved":
@@ -147,10 +134,7 @@ def test_fine_tuning_keeps_the_classes_that_carry_over(cli, trained, tmp_path):
     other = write_folder(tmp_path / "other", classes=("tie", "saw", "cut", "a"), seed=1)
     flags = "--load-from", trained[1], "--max-delay", "0.5s"
     assert (
-        cli(
-            *training(other, "tuned", *flags, **{"optim_wrapper.optimizer.lr": 0, "train_cfg.max_epochs": 1})
-        )[0]
-        == 0
+        cli(*training(other, "tuned", *flags, **{"optim_wrapper.optimizer.lr": 0, "train_cfg.max_epochs": 1}))[0] == 0
     )
     old, new = weights(trained[1]), weights("tuned/best.pth")
     assert init_segmentor("tuned/best.pth").tracks == {"action": ("a", "cut", "saw", "tie")}
@@ -160,6 +144,18 @@ def test_fine_tuning_keeps_the_classes_that_carry_over(cli, trained, tmp_path):
     for key in "head.network.stages.0.taps", "backbone.scale":
         torch.testing.assert_close(new[key], old[key])
     assert_refused(cli(*training(other, "x", *flags, **{"model.head.channels": 8})), "does not fit")
+
+
+def test_any_names_survive_the_dumped_config(cli, folder):
+    tracks = ["class", "O'Neil\\", "type"]
+    for path in list((folder / "annotations").iterdir()):
+        path.unlink()
+        rows = [
+            f"{start},{start + 45},{label},{track}" for track in tracks for start, label in ((0, "it's"), (45, "é %s"))
+        ]
+        path.with_suffix(".csv").write_text("\n".join(["start_frame,end_frame,label,track", *rows]))
+    assert cli(*training(folder, "run"))[0] == cli("test", "run/bf_mstcn_wmax3.py", "run/best.pth")[0] == 0
+    assert dict(load_config("run/bf_mstcn_wmax3.py").model.tracks) == {track: ["it's", "é %s"] for track in tracks}
 
 
 def test_class_weights_by_name_or_balanced(folder):
@@ -175,18 +171,11 @@ def test_class_weights_by_name_or_balanced(folder):
 
 
 def test_a_final_model_trains_on_everyone_and_no_model_is_tested_on_what_it_saw(cli, folder):
-    assert (
-        cli(*training(folder, "all", "--fold", "all"))[0]
-        == cli(*training(folder, "one", "--fold", 1))[0]
-        == 0
-    )
+    assert cli(*training(folder, "all", "--fold", "all"))[0] == cli(*training(folder, "one", "--fold", 1))[0] == 0
     assert len(torch.load("all/best.pth", weights_only=True)["data"]["trained_on"]) == 5
     assert_equal_weights("all/best.pth", "all/last.pth")
     assert_refused(cli("test", "bf_mstcn_wmax3", "all/best.pth"), "no test recordings")
-    assert (
-        json.loads(cli("test", "bf_mstcn_wmax3", "one/best.pth", "--data-root", folder, "--json")[1])["fold"]
-        == 1
-    )
+    assert json.loads(cli("test", "bf_mstcn_wmax3", "one/best.pth", "--data-root", folder, "--json")[1])["fold"] == 1
     assert_refused(cli("test", "bf_mstcn_wmax3", "one/best.pth", "--fold", 0), "was trained on P0_0")
 
 
@@ -200,9 +189,7 @@ def test_two_processes_train_and_score_an_odd_number_as_one_does(cli, tmp_path):
         }
 
     def run(*words):
-        done = subprocess.run(
-            list(map(str, words)), env=environment, capture_output=True, text=True, timeout=200
-        )
+        done = subprocess.run(list(map(str, words)), env=environment, capture_output=True, text=True, timeout=200)
         assert done.returncode == 0, done.stderr[-3000:]
         return done.stdout
 
@@ -227,9 +214,7 @@ def test_mmaction2s_own_scripts_run_a_resolved_config(cli, folder):
     resolve_config("bf_mstcn_wmax3", folder, options=TINY | {"data.fps": 10}).dump("resolved.py")
     tools = Path(mmaction.__file__).parent / ".mim" / "tools"
     subprocess.run(
-        [sys.executable, tools / "train.py", "resolved.py", "--work-dir", "theirs"],
-        check=True,
-        capture_output=True,
+        [sys.executable, tools / "train.py", "resolved.py", "--work-dir", "theirs"], check=True, capture_output=True
     )
     assert cli(*training(folder, "ours"))[0] == 0
     assert_equal_weights("theirs/best.pth", "ours/best.pth")
@@ -271,9 +256,7 @@ def test_a_full_disk_names_the_file_and_leaves_the_old_one(cli, folder, monkeypa
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    assert_refused(
-        cli(*training(folder, "run", "--resume", **{"train_cfg.max_epochs": 4})), "last.pth", "No space"
-    )
+    assert_refused(cli(*training(folder, "run", "--resume", **{"train_cfg.max_epochs": 4})), "last.pth", "No space")
     assert Path("run/last.pth").read_bytes() == before
     assert not any(Path("run").glob(".*"))
 
@@ -300,9 +283,7 @@ def test_a_wrong_setting_is_one_line(cli, folder, option, words):
 
 
 def test_configs_are_found_by_name_and_as_a_base(cli):
-    Path("mine.py").write_text(
-        '_base_ = ["bf_segment::bf_mstcn_wmax3.py"]\nmodel = dict(head=dict(channels=7))\n'
-    )
+    Path("mine.py").write_text('_base_ = ["bf_segment::bf_mstcn_wmax3.py"]\nmodel = dict(head=dict(channels=7))\n')
     Path("child.py").write_text('\ufeff_base_ = "./mine.py"\nmodel = dict(head=dict(w_max=2))\n')
     head = load_config("child.py").model.head
     assert (head.channels, head.w_max, head.num_refinements) == (7, 2, 3)
@@ -316,9 +297,7 @@ def test_configs_are_found_by_name_and_as_a_base(cli):
 )
 def test_every_dataset_base_combines_with_the_model(cli, name):
     bases = [f"datasets/{name}", "models/mstcn", "schedules/adam_40e", "default_runtime"]
-    Path("mine.py").write_text(
-        f"_base_ = {[f'bf_segment::_base_/{base}.py' for base in bases]}\nmax_delay = '2s'\n"
-    )
+    Path("mine.py").write_text(f"_base_ = {[f'bf_segment::_base_/{base}.py' for base in bases]}\nmax_delay = '2s'\n")
     figures = json.loads(cli("delay", "mine.py", "--json")[1])
     assert 1.9 < figures["delay_s"] <= 2
     assert_refused(cli("train", "mine.py"), "data/", "no such folder")

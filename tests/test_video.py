@@ -108,17 +108,13 @@ def test_a_variable_rate_is_sampled_by_time_and_frame_labels_follow(tmp_path):
 
 def test_a_folder_of_frames_in_natural_order_and_any_mode(tmp_path):
     for number in range(12):
-        Image.fromarray(numbered(number)).convert(["RGB", "RGBA", "P"][number % 3]).save(
-            tmp_path / f"img_{number}.png"
-        )
+        Image.fromarray(numbered(number)).convert(["RGB", "RGBA", "P"][number % 3]).save(tmp_path / f"img_{number}.png")
     assert [number_in(frame.rgb(96)) for frame in Video(tmp_path, 5)] == list(range(12))
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "ntsc.mkv", "vp9.webm", "xvid.avi"])
 def test_a_truncated_video_is_an_error_that_names_the_frame(tmp_path, name):
-    path = encode(
-        tmp_path / name, **KINDS[name], muxing={"movflags": "faststart"} if name.endswith("mp4") else {}
-    )
+    path = encode(tmp_path / name, **KINDS[name], muxing={"movflags": "faststart"} if name.endswith("mp4") else {})
     content = path.read_bytes()
     path.write_bytes(content[: len(content) * 3 // 4])
     with pytest.raises(InputError, match=rf"{name}, frame [1-6]?\d: .*truncated"):
@@ -134,9 +130,7 @@ def test_extraction_gives_a_row_a_sampled_frame_and_redoes_only_what_is_stale(tm
     videos, out = {name: encode(tmp_path / f"{name}.mp4") for name in "abc"}, tmp_path / "out"
     assert [path.stem for path in extract(videos, out, origin, stride=3, shard=(1, 2))] == ["b"]
     assert [path.stem for path in extract(videos, out, origin, stride=3)] == ["a", "c"]
-    wanted = origin.extractor(
-        torch.from_numpy(np.stack([frame.rgb(32) for frame in Video(videos["a"])][::3]))
-    )
+    wanted = origin.extractor(torch.from_numpy(np.stack([frame.rgb(32) for frame in Video(videos["a"])][::3])))
     np.testing.assert_allclose(np.load(out / "a.npy"), wanted, atol=1e-5)
     note = json.loads((out / "a.npy.json").read_text())
     assert (note["frames"], note["fps"], note["extractor"]["name"]) == (FRAMES, 25, "test_resnet")
@@ -188,9 +182,7 @@ def test_one_checkpoint_reads_video_whole_streamed_or_as_features(cli, films, bu
     assert json.loads(cli("test", "video", bundled, "--json")[1])["accuracy"] > 50
     assert closed(cli("stream", bundled, source)[1]) == wanted.segments
     stream = model.stream()
-    assert_same(
-        concatenate([*(stream.push(frame.rgb(32)) for frame in Video(source)), stream.flush()]), wanted
-    )
+    assert_same(concatenate([*(stream.push(frame.rgb(32)) for frame in Video(source)), stream.flush()]), wanted)
     assert cli("extract", source, "features", "--extractor", bundled)[0] == 0
     assert_same(inference_segmentor(model, "features/S001_synthetic.npy"), wanted)
     assert model.measure_delay() == model.delay_frames == 10
@@ -230,21 +222,16 @@ def test_fine_tuning_reports_its_baseline_and_its_features_stay_in_their_fold(cl
     frames = {"train_cfg.max_epochs": 1, "train_dataloader.sampler.frames": 32}
     frames |= {f"{side}_dataloader.num_workers": 0 for side in ("train", "val", "test")}
     options = tiny_options(**SMALL, **{f"extractor.options.{key}": value for key, value in frames.items()})
-    status, _, errors = cli(
-        "train", "video", "--data-root", films, "--work-dir", "run", "--fine-tune", *options
-    )
+    status, _, errors = cli("train", "video", "--data-root", films, "--work-dir", "run", "--fine-tune", *options)
     assert (status, "The frame model alone, on test: accuracy" in errors) == (0, True)
     tuned = load_extractor("run/extractor/best.pth")
     assert tuned.describe() == load_extractor("run/best.pth").describe()
     assert tuned.describe()["trained_on"] == ["S003_synthetic", "S004_synthetic", "S005_synthetic"]
     features = next(Path("run/features").iterdir()).resolve()
     assert_refused(
-        cli("train", "bf_mstcn_wmax3", "--data-root", films, "--features", features, "--fold", 2),
-        "another fold",
+        cli("train", "bf_mstcn_wmax3", "--data-root", films, "--features", features, "--fold", 2), "another fold"
     )
-    assert_refused(
-        cli("predict", "run/extractor/best.pth", films / "videos" / "S001_synthetic.mp4"), "frame model"
-    )
+    assert_refused(cli("predict", "run/extractor/best.pth", films / "videos" / "S001_synthetic.mp4"), "frame model")
 
 
 def test_frames_are_balanced_and_decord_reads_what_pyav_cached(films, tmp_path):

@@ -22,9 +22,7 @@ def find_config(name: StrPath, beside: Path | None = None) -> Path:
     for path in own, SHIPPED / short, SHIPPED / f"{short}.py":
         if path.is_file():
             return path
-    names = sorted(
-        str(path.relative_to(SHIPPED))[:-3] for path in SHIPPED.rglob("*.py") if "_base_" not in path.parts
-    )
+    names = sorted(str(path.relative_to(SHIPPED))[:-3] for path in SHIPPED.rglob("*.py") if "_base_" not in path.parts)
     raise InputError(f"no such config; those shipped are {', '.join(names)}", own)
 
 
@@ -36,14 +34,9 @@ def _with_bases_found(path: Path, scratch: Path, children: tuple[Path, ...] = ()
         tree = ast.parse(path.read_bytes(), str(path))
     except SyntaxError as error:
         raise InputError(error.msg, path, f"line {error.lineno}") from None
-    assigned = [
-        n.value for n in tree.body if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == "_base_"
-    ]
+    assigned = [n.value for n in tree.body if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == "_base_"]
     names = [
-        n
-        for value in assigned
-        for n in ast.walk(value)
-        if isinstance(n, ast.Constant) and isinstance(n.value, str)
+        n for value in assigned for n in ast.walk(value) if isinstance(n, ast.Constant) and isinstance(n.value, str)
     ]
     moved = path.read_bytes().startswith(b"\xef\xbb\xbf")  # mmengine cannot read past a byte order mark
     for node in names:
@@ -73,9 +66,7 @@ def load_config(config: StrPath | Config, options: Mapping[str, Any] | None = No
             except InputError:
                 raise
             except Exception as error:  # a config is a program, and can fail like any other
-                raise InputError(
-                    f"{type(error).__name__}: {str(error.__cause__ or error)[:300]}", path
-                ) from None
+                raise InputError(f"{type(error).__name__}: {str(error.__cause__ or error)[:300]}", path) from None
     try:
         cfg.merge_from_dict(dict(options or {}))
     except (TypeError, KeyError) as error:

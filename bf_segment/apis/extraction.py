@@ -52,16 +52,12 @@ def load_extractor(name: StrPath = DEFAULT_EXTRACTOR, size: int = 224, pretraine
     try:
         extractor = Extractor(**settings)
         weights = {
-            key.removeprefix(prefix): value
-            for key, value in checkpoint["state_dict"].items()
-            if key.startswith(prefix)
+            key.removeprefix(prefix): value for key, value in checkpoint["state_dict"].items() if key.startswith(prefix)
         }
         extractor.network.load_state_dict(weights)
     except (TypeError, RuntimeError) as error:
         raise InputError(f"does not hold a usable extractor: {str(error)[:200]}", name) from None
-    return Origin(
-        extractor, checkpoint["data"]["trained_on" if "extractor" in checkpoint else "extractor_trained_on"]
-    )
+    return Origin(extractor, checkpoint["data"]["trained_on" if "extractor" in checkpoint else "extractor_trained_on"])
 
 
 def default_device() -> str:

@@ -19,9 +19,7 @@ def is_frame_model(cfg: Config) -> bool:
 def complete_frame_model(cfg: Config, corpus: Corpus, stride: int) -> None:
     """Write the network that `extractor` names, its own preprocessing and the classes into the config."""
     if corpus.modality != "video":
-        raise InputError(
-            f"a frame model needs video, not {corpus.modality}; use --modality video", corpus.spec.root
-        )
+        raise InputError(f"a frame model needs video, not {corpus.modality}; use --modality video", corpus.spec.root)
     name, size = cfg.extractor.name, cfg.extractor.size
     network = create_network(name, False, size)
     mean, std = (list(network.pretrained_cfg[key]) for key in ("mean", "std"))

@@ -45,9 +45,7 @@ def move_to(module: torch.nn.Module, device: str | torch.device) -> None:
 
 def pixel_backbone(model: ActionSegmentor, source: StrPath) -> TimmBackbone:
     if not isinstance(model.backbone, TimmBackbone):
-        raise InputError(
-            "is video, but this model reads features; train on the videos, or `extract` first", source
-        )
+        raise InputError("is video, but this model reads features; train on the videos, or `extract` first", source)
     return model.backbone
 
 
@@ -59,8 +57,7 @@ def feature_pieces(model: ActionSegmentor, path: Path) -> Iterator[np.ndarray]:
         raise InputError("was not made by the extractor that this model was trained on", path)
     if note and model.backbone.stride % note["stride"]:
         raise InputError(
-            f"has a row every {note['stride']} frames, but the model reads one every {model.backbone.stride}",
-            path,
+            f"has a row every {note['stride']} frames, but the model reads one every {model.backbone.stride}", path
         )
     return open_signals(path, model.expected).pieces
 
@@ -78,9 +75,7 @@ def _video_timeline(model: ActionSegmentor, path: Path, fps: float | None) -> Ti
         return timeline
     ticks = (np.arange(video.count(video.fps)) / video.fps + SLACK_S) * rate
     shown = np.minimum(ticks.astype(int), len(timeline) - 1)
-    return replace(
-        timeline, tracks={name: track[shown] for name, track in timeline.tracks.items()}, fps=video.fps
-    )
+    return replace(timeline, tracks={name: track[shown] for name, track in timeline.tracks.items()}, fps=video.fps)
 
 
 def inference_segmentor(model: ActionSegmentor, source: Any, fps: float | None = None) -> Timeline:
@@ -106,9 +101,7 @@ def export_onnx(model: ActionSegmentor, path: StrPath) -> None:
     from bf_segment.online.onnx_step import export_step
 
     if not isinstance(model.head, BFMSTCNHead):
-        raise InputError(
-            f"only the network can be exported, not a {type(model.head).__name__}; use model.stream()"
-        )
+        raise InputError(f"only the network can be exported, not a {type(model.head).__name__}; use model.stream()")
     smoothing = model.decoder.smoothing() if model.decoder else None
     graph = export_step(model.backbone.scaling(), model.head.network, smoothing, model.delay, model.outputs)
     with atomic_path(path) as partial:

@@ -99,7 +99,6 @@ def run_stream(
             if behind_s > _BEHIND_S and now - reminded > _REMIND_S:
                 reminded = now
                 logger.warning(
-                    "Cannot keep up: %.1f s behind. Use a GPU, a smaller extractor or a longer step_s.",
-                    behind_s,
+                    "Cannot keep up: %.1f s behind. Use a GPU, a smaller extractor or a longer step_s.", behind_s
                 )
         yield result

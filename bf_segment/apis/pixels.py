@@ -3,8 +3,9 @@
 import hashlib
 from pathlib import Path
 
+from filelock import FileLock
 from mmengine.config import Config
-from mmengine.dist import barrier, get_dist_info
+from mmengine.dist import barrier, get_dist_info, get_rank
 
 from bf_segment.apis.extraction import Origin, default_device, extract
 from bf_segment.engine.checkpoint import read_checkpoint, write_checkpoint
@@ -21,7 +22,9 @@ def use_features(cfg: Config, corpus: Corpus, origin: Origin, stride: int, home:
     folder = Path(cfg.get("cache_dir") or home, "features", key).resolve()
     videos = {name: example.source for name, example in corpus.examples.items()}
     origin.extractor.to(default_device())
-    extract(videos, folder, origin, corpus.fps, stride, get_dist_info())
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / f".lock{get_rank()}"):  # the folds of a study share their features
+        extract(videos, folder, origin, corpus.fps, stride, get_dist_info())
     origin.extractor.cpu()
     barrier()
     cfg.data.update(modality="video", features=str(folder), fps=corpus.fps)

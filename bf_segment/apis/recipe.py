@@ -41,8 +41,8 @@ def plan_delay(cfg: Config) -> None:
         return
     frames = parse_delay(cfg.max_delay, model.fps) - model.source_lookahead_frames
     if frames < 0:
-        cause = f"max_delay is {cfg.max_delay}, but the features already look {model.source_lookahead_frames} frames ahead"
-        raise InputError(cause, cfg.filename)
+        cause = f"the features already look {model.source_lookahead_frames} frames ahead"
+        raise InputError(f"max_delay is {cfg.max_delay}, but {cause}", cfg.filename)
     stride = model.backbone.get("stride", 1)
     steps, steps_per_s = frames // stride, (model.fps or 30) / stride
     lag = min(steps, 10_000)

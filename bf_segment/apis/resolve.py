@@ -30,9 +30,7 @@ def default_work_dir(cfg: Config) -> str:
 
 def data_spec(cfg: Config) -> DataSpec:
     if not cfg.get("data") or not cfg.data.get("root"):
-        raise InputError(
-            "names no data; give --data-root, or inherit one of the shipped configs", cfg.filename
-        )
+        raise InputError("names no data; give --data-root, or inherit one of the shipped configs", cfg.filename)
     return DataSpec.from_config(cfg.data)
 
 
@@ -47,12 +45,12 @@ def model_tracks(cfg: Config, corpus: Corpus) -> dict[str, list[str]]:
     return {name: list(mine(class_frames(timelines, name), support)) for name in corpus.classes}
 
 
-def complete_model(
-    cfg: Config, facts: Mapping[str, Any], width: int, modality: str | None
-) -> ActionSegmentor:
+def complete_model(cfg: Config, facts: Mapping[str, Any], width: int, modality: str | None) -> ActionSegmentor:
     """Fill in the model's config, and build it once so that a wrong setting stops the run here."""
     if cfg.get("model", {}).get("type") != "ActionSegmentor":
         raise InputError("has no model of type ActionSegmentor", cfg.filename)
+    # As pairs: mmengine dumps a dict's keys unescaped, and tracks are named by users.
+    facts = {**facts, "tracks": [list(pair) for pair in dict(facts["tracks"]).items()]}
     cfg.model.update(facts, source_lookahead_frames=cfg.get("data", {}).get("source_lookahead_frames", 0))
     backbone = cfg.model.backbone
     backbone.in_channels = width
@@ -95,9 +93,7 @@ def _class_weights(setting: Any, tracks: dict[str, list[str]], corpus: Corpus) -
         raise InputError(f"class_weight must be 'balanced', or numbers by class name, not '{setting}'")
     weights = []
     for track, classes in tracks.items():
-        labels = [
-            training_labels(example.timeline.tracks[track], classes) for example in corpus.side("train")
-        ]
+        labels = [training_labels(example.timeline.tracks[track], classes) for example in corpus.side("train")]
         counts = [sum(int((own == index).sum()) for own in labels) for index in range(len(classes))]
         weights += [sum(counts) / sum(map(bool, counts)) / count if count else 1.0 for count in counts]
     return weights
@@ -106,16 +102,10 @@ def _class_weights(setting: Any, tracks: dict[str, list[str]], corpus: Corpus) -
 def attach_data(cfg: Config, corpus: Corpus) -> None:
     """Point every loader at the corpus. A side without recordings is switched off."""
     fixed = {"layout": corpus.layout, "modality": corpus.modality, "fold": corpus.fold, "fps": corpus.fps}
-    cfg.data = {
-        **cfg.data,
-        **fixed,
-        "root": str(Path(corpus.spec.root).resolve()),
-        "tracks": list(corpus.classes),
-    }
-    together = combination_frames(
-        [example.timeline for example in corpus.side("train")], list(corpus.classes)
-    )
-    majority = dict(zip(corpus.classes, max(together, key=together.__getitem__, default=()), strict=False))
+    cfg.data = {**cfg.data, **fixed, "root": str(Path(corpus.spec.root).resolve()), "tracks": list(corpus.classes)}
+    together = combination_frames([example.timeline for example in corpus.side("train")], list(corpus.classes))
+    commonest = max(together, key=together.__getitem__, default=())
+    majority = [list(pair) for pair in zip(corpus.classes, commonest, strict=False)]
     for side in "train", "val", "test":
         loader = cfg.get(f"{side}_dataloader")
         if not loader or not getattr(corpus.split, side):
@@ -123,9 +113,7 @@ def attach_data(cfg: Config, corpus: Corpus) -> None:
             if side != "train":
                 cfg[f"{side}_evaluator"] = None
             continue
-        loader.dataset.setdefault(
-            "type", "SuturingDataset" if corpus.layout == "suturing" else "SegmentationDataset"
-        )
+        loader.dataset.setdefault("type", "SuturingDataset" if corpus.layout == "suturing" else "SegmentationDataset")
         loader.dataset.data = dict(cfg.data)
         evaluators = cfg.get(f"{side}_evaluator") or []
         for evaluator in evaluators if isinstance(evaluators, list) else [evaluators]:
@@ -139,7 +127,7 @@ def describe(corpus: Corpus) -> list[str]:
     kind = f"{'synthetic ' * corpus.synthetic}{corpus.modality}"
     train, val, test = map(len, corpus.split)
     lines = [
-        f"Data: {corpus.spec.root} ({corpus.layout} layout, {kind}, {corpus.expected.width or 'no'} values a frame, {rate})",
+        f"Data: {corpus.spec.root} ({corpus.layout} layout, {kind}, {corpus.expected.width} values a frame, {rate})",
         f"Fold {corpus.fold}: {train} recordings to train on, {val} to validate, {test} to test",
         *corpus.notes,
     ]
@@ -156,9 +144,7 @@ def resolve_config(
 ) -> Config:
     """Read and check the data, and return a config of plain data that any mmengine Runner can run."""
     chosen = {"data.root": data_root and str(data_root), "data.fold": fold}
-    cfg = load_config(
-        config, {**(options or {}), **{key: value for key, value in chosen.items() if value is not None}}
-    )
+    cfg = load_config(config, {**(options or {}), **{key: value for key, value in chosen.items() if value is not None}})
     corpus = Corpus(data_spec(cfg)).checked()
     cfg.setdefault("work_dir", default_work_dir(cfg))
     if is_frame_model(cfg):
@@ -182,9 +168,7 @@ def resolve_config(
     }
     facts["made_by"] = corpus.extractor and corpus.extractor["weights"]
     if (head := cfg.get("model", {}).get("head", {})).get("type") == "CRFHead" and head.get("model") == "A":
-        labels = np.concatenate(
-            [encode_targets(example.timeline, tracks) for example in corpus.side("train")]
-        )
+        labels = np.concatenate([encode_targets(example.timeline, tracks) for example in corpus.side("train")])
         head.combinations = frequent_combinations(labels, cfg.get("min_support", DEFAULT_MIN_SUPPORT))
     model = complete_model(cfg, facts, corpus.expected.width, corpus.modality)
     attach_data(cfg, corpus)

@@ -17,7 +17,8 @@ from bf_segment.engine.runner import open_runner, process_group
 from bf_segment.errors import InputError
 from bf_segment.evaluation.segmental_metric import SegmentalMetric
 from bf_segment.files import StrPath
-from bf_segment.layouts import Corpus
+from bf_segment.layouts import Corpus, DataSpec
+from bf_segment.layouts.detect import detect_layout
 from bf_segment.models.segmentor import ActionSegmentor
 
 
@@ -30,6 +31,8 @@ def _inherit_data(cfg: Config, stored: dict[str, Any]) -> None:
     if Path(given.get("root", spec["root"])).resolve() == Path(spec["root"]).resolve():
         bundled = "extractor_trained_on" in stored["data"]  # its features are made again if they are gone
         given = spec | ({"features": None} if bundled else {}) | given
+    elif isinstance(spec["fold"], int) and detect_layout(DataSpec.from_config(given)) == spec["layout"]:
+        given.setdefault("fold", spec["fold"])
     cfg.data = given
 
 
@@ -42,17 +45,13 @@ def _check_fit(model: ActionSegmentor, corpus: Corpus, checkpoint: StrPath) -> N
     if fps and corpus.fps and abs(corpus.fps / fps - 1) > 0.002:
         raise InputError(f"was trained at {fps:g} fps, but {corpus.spec.root} has {corpus.fps:g}", checkpoint)
     if corpus.extractor and model.config["made_by"] not in (None, corpus.extractor["weights"]):
-        raise InputError(
-            f"was trained on another extractor's features than those in {corpus.spec.root}", checkpoint
-        )
+        raise InputError(f"was trained on another extractor's features than those in {corpus.spec.root}", checkpoint)
     known, present = (set().union(*tracks.values()) for tracks in (model.tracks, corpus.classes))
     if not known & present:
         raise InputError(f"has none of the data's classes, such as '{min(present)}'", checkpoint)
 
 
-def _segmentor_config(
-    cfg: Config, stored: dict[str, Any], checkpoint: StrPath
-) -> tuple[Corpus, ActionSegmentor]:
+def _segmentor_config(cfg: Config, stored: dict[str, Any], checkpoint: StrPath) -> tuple[Corpus, ActionSegmentor]:
     model = restore_model(stored, checkpoint)
     if len(model.tracks) > 1:
         cfg.data.tracks = list(model.tracks)
@@ -61,14 +60,12 @@ def _segmentor_config(
         cfg.data.fps = model.fps
     corpus = Corpus(data_spec(cfg)).checked()
     if pixels.needs_features(corpus):
-        pixels.use_features(
-            cfg, corpus, load_extractor(checkpoint), model.backbone.stride, Path(checkpoint).parent
-        )
+        pixels.use_features(cfg, corpus, load_extractor(checkpoint), model.backbone.stride, Path(checkpoint).parent)
         corpus = Corpus(data_spec(cfg)).checked()
     _check_fit(model, corpus, checkpoint)
     if backend := cfg.model.get("head", {}).get("backend"):
         model.config["head"]["backend"] = backend
-    cfg.model = model.config
+    cfg.model = model.config | {"tracks": [[name, list(classes)] for name, classes in model.tracks.items()]}
     attach_data(cfg, corpus)
     return corpus, model
 
@@ -85,9 +82,7 @@ def test(
     cfg.get("default_hooks", {}).pop("ema", None)
     with process_group(cfg.get("launcher", "none")):
         if is_frame_model(cfg) != ("extractor" in stored):
-            raise InputError(
-                "and the config are not both of a frame model, or both of a segmentor", checkpoint
-            )
+            raise InputError("and the config are not both of a frame model, or both of a segmentor", checkpoint)
         if is_frame_model(cfg):
             cfg.extractor = {
                 "name": stored["extractor"]["name"],
@@ -103,9 +98,7 @@ def test(
             raise InputError(f"fold {corpus.fold} has no {split} recordings", corpus.spec.root)
         for example in corpus.side(split) if split != "train" else ():
             if example.digest in stored.get("data", {}).get("trained_on", {}):
-                cause = (
-                    f"was trained on {example.name}, which fold {corpus.fold} holds out; give its own --fold"
-                )
+                cause = f"was trained on {example.name}, which fold {corpus.fold} holds out; give its own --fold"
                 raise InputError(cause, checkpoint)
         if split != "test":
             cfg.test_dataloader, cfg.test_cfg = cfg[f"{split}_dataloader"], {"type": "TestLoop"}
@@ -114,9 +107,7 @@ def test(
         with open_runner(cfg, quiet=True, dump=False) as runner:
             bare_model(runner).load_state_dict(stored["state_dict"])
             runner.test()
-            metric = next(
-                metric for metric in runner.test_evaluator.metrics if isinstance(metric, SegmentalMetric)
-            )
+            metric = next(metric for metric in runner.test_evaluator.metrics if isinstance(metric, SegmentalMetric))
         facts = {"delay_frames": delay_frames, "fps": corpus.fps, "fold": corpus.fold, "split": split}
         shared = [metric.summary | facts | {"synthetic": corpus.synthetic}]
         broadcast_object_list(shared)

@@ -49,9 +49,7 @@ def _extractor(cfg: Config, corpus: Corpus, quiet: bool) -> Origin:
     fine_tune, options = chosen.pop("fine_tune"), chosen.pop("options")
     if not fine_tune:
         return load_extractor(**chosen)
-    frame_cfg = load_config(
-        "frame_model" if fine_tune is True else fine_tune, {"extractor": chosen, **options}
-    )
+    frame_cfg = load_config("frame_model" if fine_tune is True else fine_tune, {"extractor": chosen, **options})
     for key in filter(cfg.get, _SHARED_WITH_FRAME_MODEL):
         frame_cfg[key] = cfg[key]
     frame_cfg.work_dir, frame_cfg.resume = str(Path(cfg.work_dir, "extractor")), bool(cfg.get("resume"))
@@ -59,9 +57,7 @@ def _extractor(cfg: Config, corpus: Corpus, quiet: bool) -> Origin:
     if corpus.split.test:
         scores = test(frame_cfg, best, out=None if quiet else Path(frame_cfg.work_dir, "test"))
         logger.info(
-            "The frame model alone, on test: accuracy %.1f, macro-F1 %.1f",
-            scores["accuracy"],
-            scores["macro_f1"],
+            "The frame model alone, on test: accuracy %.1f, macro-F1 %.1f", scores["accuracy"], scores["macro_f1"]
         )
     return load_extractor(best)
 

@@ -12,13 +12,9 @@ class FixedLag:
     What changes is kept in the caller's `state`, under keys that begin with `name`.
     """
 
-    def __init__(
-        self, chain: Chain, lag: int, best: bool, state: dict[str, np.ndarray], name: str = ""
-    ) -> None:
+    def __init__(self, chain: Chain, lag: int, best: bool, state: dict[str, np.ndarray], name: str = "") -> None:
         self.chain, self.lag, self.best, self.state = chain, lag, best, state
-        self._prior, self._evidence, self._forwards = (
-            f"{name} {key}" for key in ("prior", "evidence", "forwards")
-        )
+        self._prior, self._evidence, self._forwards = (f"{name} {key}" for key in ("prior", "evidence", "forwards"))
         state[self._prior] = np.ones(chain.states)
         state[self._evidence] = state[self._forwards] = np.empty((0, chain.states))
 
@@ -31,9 +27,7 @@ class FixedLag:
         forwards = np.concatenate([state[self._forwards], forwards])
         ready = len(evidence) if last else max(0, len(evidence) - self.lag)
         state[self._evidence], state[self._forwards] = evidence[ready:].copy(), forwards[ready:].copy()
-        return recursions.lagged(
-            evidence, forwards, chain.reverse[self.best], chain.sizes, self.best, self.lag, ready
-        )
+        return recursions.lagged(evidence, forwards, chain.reverse[self.best], chain.sizes, self.best, self.lag, ready)
 
 
 def hold_labels(marginals: np.ndarray, hysteresis: float, current: np.ndarray | None = None) -> np.ndarray:
@@ -44,6 +38,4 @@ def hold_labels(marginals: np.ndarray, hysteresis: float, current: np.ndarray | 
     >>> hold_labels(np.log([[0.9, 0.1], [0.4, 0.6], [0.1, 0.9]]), hysteresis=1.0).tolist()
     [0, 0, 1]
     """
-    return recursions.hold(
-        marginals, np.full(1, -1, np.int32) if current is None else current, float(hysteresis)
-    )
+    return recursions.hold(marginals, np.full(1, -1, np.int32) if current is None else current, float(hysteresis))

@@ -17,9 +17,7 @@ def _as_scores(beliefs: np.ndarray, best: bool) -> np.ndarray:
 class LoopyChains:
     """Exact along each chain, with damped messages between the chains at every step."""
 
-    def __init__(
-        self, transitions: Sequence[np.ndarray], couplings: Mapping[tuple[int, int], np.ndarray]
-    ) -> None:
+    def __init__(self, transitions: Sequence[np.ndarray], couplings: Mapping[tuple[int, int], np.ndarray]) -> None:
         self.chains = [Chain([table]) for table in transitions]
         self.sizes = np.array([len(table) for table in transitions])
         self._tables = dict(couplings)
@@ -35,10 +33,7 @@ class LoopyChains:
                 heard = {sender: message for (sender, to), message in messages.items() if to == index}
                 found.append(chain.posterior(own[index] + sum(heard.values()), best))
                 for other, message in heard.items():
-                    without, table = (
-                        _as_scores(found[-1].marginals, best) - message,
-                        self._tables[index, other],
-                    )
+                    without, table = (_as_scores(found[-1].marginals, best) - message, self._tables[index, other])
                     if best:
                         said = (without[:, :, None] + table).max(1)
                     else:
@@ -54,15 +49,10 @@ class LoopyChains:
 class LoopyFixedLag:
     """`FixedLag` for loopy chains: propagation over each step's window, from the beliefs before it."""
 
-    def __init__(
-        self, model: LoopyChains, lag: int, best: bool, state: dict[str, np.ndarray], name: str
-    ) -> None:
+    def __init__(self, model: LoopyChains, lag: int, best: bool, state: dict[str, np.ndarray], name: str) -> None:
         self.model, self.lag, self.best, self.state = model, lag, best, state
         self._prior, self._window = f"{name} prior", f"{name} window"
-        state[self._prior], state[self._window] = (
-            np.zeros(model.sizes.sum()),
-            np.empty((0, model.sizes.sum())),
-        )
+        state[self._prior], state[self._window] = (np.zeros(model.sizes.sum()), np.empty((0, model.sizes.sum())))
 
     def push(self, scores: np.ndarray, last: bool) -> np.ndarray:
         """(n, classes) scores to (m, classes) marginals, chain beside chain."""

@@ -46,15 +46,11 @@ class Chain:
         self, transitions: Sequence[np.ndarray], couplings: Mapping[tuple[int, int], np.ndarray] | None = None
     ) -> None:
         self.sizes = np.array([len(table) for table in transitions])
-        self.classes = np.indices(tuple(self.sizes), np.uint32).reshape(
-            len(self.sizes), -1
-        )  # (factors, states)
+        self.classes = np.indices(tuple(self.sizes), np.uint32).reshape(len(self.sizes), -1)  # (factors, states)
         self.states = self.classes.shape[1]
         self.moves = {best: _packed(transitions, best) for best in (False, True)}
         self.reverse = {best: _packed([table.T for table in transitions], best) for best in (False, True)}
-        self._members = np.hstack(
-            [np.eye(size)[own] for size, own in zip(self.sizes, self.classes, strict=True)]
-        )
+        self._members = np.hstack([np.eye(size)[own] for size, own in zip(self.sizes, self.classes, strict=True)])
         self._coupling = np.zeros(self.states)
         for (first, second), table in (couplings or {}).items():
             self._coupling += table[self.classes[first], self.classes[second]]
@@ -74,27 +70,18 @@ class Chain:
         )
         combine = np.add if best else np.multiply
         for factor in others:
-            joint = combine(joint[:, :, None], factor[:, None]).reshape(
-                len(scores), joint.shape[1] * factor.shape[1]
-            )
+            joint = combine(joint[:, :, None], factor[:, None]).reshape(len(scores), joint.shape[1] * factor.shape[1])
         if others:
             combine(joint, self._coupling if best else weights(self._coupling), out=joint)
-        return joint, float(np.sum(tops, dtype=np.float64)) + (
-            0 if best else len(scores) * self._coupling.max()
-        )
+        return joint, float(np.sum(tops, dtype=np.float64)) + (0 if best else len(scores) * self._coupling.max())
 
     def by_class(self, beliefs: np.ndarray) -> np.ndarray:
         """Sum (T, states) probabilities down to each factor's classes, side by side."""
         return beliefs if len(self.sizes) == 1 else beliefs @ self._members
 
-    def forward(
-        self, evidence: np.ndarray, best: bool, prior: np.ndarray | None = None
-    ) -> tuple[np.ndarray, float]:
+    def forward(self, evidence: np.ndarray, best: bool, prior: np.ndarray | None = None) -> tuple[np.ndarray, float]:
         """From the start of a recording, or from `prior`, which is moved on in place."""
-        beliefs, prior = (
-            np.empty_like(evidence),
-            np.full(self.states, float(not best)) if prior is None else prior,
-        )
+        beliefs, prior = (np.empty_like(evidence), np.full(self.states, float(not best)) if prior is None else prior)
         return beliefs, recursions.forward(evidence, prior, self.moves[best], self.sizes, best, beliefs)
 
     def posterior(self, scores: np.ndarray, best: bool = False) -> Posterior:

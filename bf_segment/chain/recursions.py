@@ -75,9 +75,7 @@ def advance(
             _best_moves(source, table, moves[factor, size * size :], target)
         elif best:
             for r in range(rest):
-                _best_moves(
-                    source[r::rest], table, moves[factor, size * size :], target[r * size : (r + 1) * size]
-                )
+                _best_moves(source[r::rest], table, moves[factor, size * size :], target[r * size : (r + 1) * size])
         elif rest == 1:
             np.dot(source, table, target)
         else:
@@ -107,12 +105,7 @@ def _combine(a: np.ndarray, b: np.ndarray, best: bool, out: np.ndarray) -> float
 
 @_compiled
 def forward(
-    evidence: np.ndarray,
-    prior: np.ndarray,
-    moves: np.ndarray,
-    sizes: np.ndarray,
-    best: bool,
-    beliefs: np.ndarray,
+    evidence: np.ndarray, prior: np.ndarray, moves: np.ndarray, sizes: np.ndarray, best: bool, beliefs: np.ndarray
 ) -> float:
     """Fills in each step's belief given the steps so far, moves `prior` on, and returns the log of all rescaling."""
     spare, log_total = np.empty_like(prior), 0.0
@@ -143,13 +136,7 @@ def backward(
 
 @_compiled
 def lagged(
-    evidence: np.ndarray,
-    forwards: np.ndarray,
-    reverse: np.ndarray,
-    sizes: np.ndarray,
-    best: bool,
-    lag: int,
-    count: int,
+    evidence: np.ndarray, forwards: np.ndarray, reverse: np.ndarray, sizes: np.ndarray, best: bool, lag: int, count: int
 ) -> np.ndarray:
     """The first `count` steps' marginals, each given the steps up to `lag` later."""
     steps, states = evidence.shape
@@ -165,9 +152,7 @@ def lagged(
 
 
 @_compiled
-def backtrack(
-    forwards: np.ndarray, reverse: np.ndarray, sizes: np.ndarray, classes: np.ndarray
-) -> np.ndarray:
+def backtrack(forwards: np.ndarray, reverse: np.ndarray, sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The best path, from `best` forward beliefs. `classes[factor, state]` is that factor's class."""
     path, scores = np.full(len(forwards), -1, np.int32), np.empty(forwards.shape[1])
     path[-1] = _leader(forwards[-1])

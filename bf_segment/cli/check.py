@@ -7,9 +7,7 @@ from bf_segment.cli import options
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("root", metavar="folder")
-    parser.add_argument(
-        "--min-support", type=options.positive, help="of a joint action, as a share of frames"
-    )
+    parser.add_argument("--min-support", type=options.positive, help="of a joint action, as a share of frames")
     options.add_data_options(parser, root=False)
     options.add_json(parser)
 
@@ -25,39 +23,24 @@ def _text(found: dict[str, Any]) -> str:
         f"{found['layout'].capitalize()} layout, {'synthetic ' * found['synthetic']}{found['modality']}"
         + (f", {found['width']} values a frame" if found["width"] else ""),
         f"{found['recordings']} recordings of {found['participants']} participants, {size}",
-        *(
-            f"Fold {n}: {f['train']} to train on, {f['val']} to validate, {f['test']} to test"
-            for n, f in folds.items()
-        ),
+        *(f"Fold {n}: {f['train']} to train on, {f['val']} to validate, {f['test']} to test" for n, f in folds.items()),
         *found["notes"],
     ]
     for name, track in found["tracks"].items():
-        rows: list[list[object]] = [
-            [name, "Segments", "Frames", "Share %", f"Median {'s' if fps else 'frames'}"]
-        ]
+        rows: list[list[object]] = [[name, "Segments", "Frames", "Share %", f"Median {'s' if fps else 'frames'}"]]
         for label, own in track["classes"].items():
             median = own["median_frames"] and own["median_frames"] / (fps or 1)
-            rows.append(
-                [label, own["segments"], own["frames"], 100 * own["frames"] / max(1, found["frames"]), median]
-            )
+            rows.append([label, own["segments"], own["frames"], 100 * own["frames"] / max(1, found["frames"]), median])
         if frames := track["unlabelled_frames"]:
             rows.append(["(unlabelled)", None, frames, 100 * frames / found["frames"], None])
         lines += ["", text_table(rows)]
     for name, supports in found.get("joint_actions", {}).items():
-        rows = [
-            [f"Joint actions of {name}", "Support %"],
-            *([label, 100 * share] for label, share in supports.items()),
-        ]
+        rows = [[f"Joint actions of {name}", "Support %"], *([label, 100 * share] for label, share in supports.items())]
         lines += ["", text_table(rows)]
     if "actions_at_once" in found:
         shares = found["actions_at_once"]
-        lines += [
-            "",
-            text_table([["Actions at once", *shares], ["Share %", *(100 * s for s in shares.values())]]),
-        ]
-    return "\n".join(
-        [*lines, "", f"{len(found['problems']) or 'No'} problem{'s' * (len(found['problems']) != 1)}."]
-    )
+        lines += ["", text_table([["Actions at once", *shares], ["Share %", *(100 * s for s in shares.values())]])]
+    return "\n".join([*lines, "", f"{len(found['problems']) or 'No'} problem{'s' * (len(found['problems']) != 1)}."])
 
 
 def run(args: Namespace) -> int:

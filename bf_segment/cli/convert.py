@@ -11,21 +11,15 @@ from bf_segment.timeline.write import SUFFIXES
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", type=Path, metavar="IN", help="an annotation file, or a folder of them")
-    parser.add_argument(
-        "target", type=Path, metavar="OUT", help="a .csv, .json, .vtt or .txt file, or a folder"
-    )
+    parser.add_argument("target", type=Path, metavar="OUT", help="a .csv, .json, .vtt or .txt file, or a folder")
     options.add_label_options(parser)
-    parser.add_argument(
-        "--from", dest="source_format", choices=NAMED_FORMATS, help="if the content leaves doubt"
-    )
+    parser.add_argument("--from", dest="source_format", choices=NAMED_FORMATS, help="if the content leaves doubt")
     parser.add_argument(
         "--format", choices=[name for name in SUFFIXES if name != "npy"], help="default: by suffix, or csv"
     )
     parser.add_argument("--observation", metavar="NAME", help="one observation of a BORIS file")
     parser.add_argument("--track", metavar="NAME", help="one track alone")
-    parser.add_argument(
-        "--frames", type=options.count, help="the recording's length, if it outlasts its labels"
-    )
+    parser.add_argument("--frames", type=options.count, help="the recording's length, if it outlasts its labels")
 
 
 def run(args: Namespace) -> int:

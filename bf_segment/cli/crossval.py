@@ -8,9 +8,7 @@ from bf_segment.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "configs", nargs="+", metavar="CONFIG", help="one, or several to compare with the first"
-    )
+    parser.add_argument("configs", nargs="+", metavar="CONFIG", help="one, or several to compare with the first")
     add_study_options(parser)
 
 

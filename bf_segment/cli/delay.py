@@ -32,24 +32,14 @@ def run(args: Namespace) -> int:
         model = check_model(cfg, cfg.get("data", {}).get("fps") or _ASSUMED_FPS)
     fps, frames = model.fps, model.delay_frames
     parts = model.delay.parts()
-    figures = {
-        "delay_frames": frames,
-        "delay_s": frames / fps if fps and frames is not None else None,
-        "fps": fps,
-    }
+    figures = {"delay_frames": frames, "delay_s": frames / fps if fps and frames is not None else None, "fps": fps}
     figures |= {"stride": model.delay.stride, **{f"{name}_frames": part for name, part in parts.items()}}
     shown = {name.replace("_", " ").capitalize(): part for name, part in parts.items()} | {"Delay": frames}
     if args.verify:
         shown["Measured"] = figures["measured_delay_frames"] = model.measure_delay()
     rows = [
-        [
-            name,
-            "unbounded" if part is None else part,
-            f"{part / fps:.2f}" if fps and part is not None else None,
-        ]
+        [name, "unbounded" if part is None else part, f"{part / fps:.2f}" if fps and part is not None else None]
         for name, part in shown.items()
     ]
-    options.show(
-        args, figures, text_table([["", "Frames", f"Seconds at {fps:.6g} fps" if fps else "Seconds"], *rows])
-    )
+    options.show(args, figures, text_table([["", "Frames", f"Seconds at {fps:.6g} fps" if fps else "Seconds"], *rows]))
     return int(args.verify and figures["measured_delay_frames"] != frames)

@@ -8,9 +8,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--video", action="store_true", help="small videos with annotations")
-    kind.add_argument(
-        "--operating-room", action="store_true", help="sensor logs of two teams at work at once"
-    )
+    kind.add_argument("--operating-room", action="store_true", help="sensor logs of two teams at work at once")
 
 
 def run(args: Namespace) -> None:
@@ -29,6 +27,5 @@ def run(args: Namespace) -> None:
 
         kind, config = "suturing", "bf_mstcn_wmax3"
     write_demo(args.folder, kind, write, args.seed)
-    print(
-        f"The synthetic {kind} set is in {args.folder}. Next: bf-segment train {config} --data-root {shlex.quote(str(args.folder))}"
-    )
+    print(f"The synthetic {kind} set is in {args.folder}.")
+    print(f"Next: bf-segment train {config} --data-root {shlex.quote(str(args.folder))}")

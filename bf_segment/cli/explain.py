@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
         stay = sorted(chain["stay_bonus"].values())
         lines += ["", f"{name}: staying in a class is worth {stay[0]:.1f} to {stay[-1]:.1f} nats"]
         lines += [
-            f"  {rule['feature']} > {rule['above']:.3g}: +{rule['by']:.2f} {rule['favours']}; -{rule['against_by']:.2f} {rule['counts_against']}"
+            "  {feature} > {above:.3g}: +{by:.2f} {favours}; -{against_by:.2f} {counts_against}".format(**rule)
             for rule in chain["rules"]
         ]
     options.show(args, chains, "\n".join(lines[1:]))

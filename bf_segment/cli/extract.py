@@ -9,9 +9,7 @@ from bf_segment.video import is_video
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "source", type=Path, metavar="IN", help="a video, a folder of frames, or a folder of either"
-    )
+    parser.add_argument("source", type=Path, metavar="IN", help="a video, a folder of frames, or a folder of either")
     parser.add_argument("target", type=Path, metavar="OUT", help="a folder, for NAME.npy and its note")
     parser.add_argument(
         "--extractor", metavar="NAME", help="a timm network (default: EfficientNetV2-M) or a checkpoint"
@@ -19,9 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fps", type=options.positive, help="rows a second (default: the video's); a folder's own rate"
     )
-    parser.add_argument(
-        "--stride", type=options.count, default=1, help="keep a row for every so many of those frames"
-    )
+    parser.add_argument("--stride", type=options.count, default=1, help="keep a row for every so many of those frames")
     parser.add_argument("--size", type=options.count, default=224, help="of the square that the network sees")
     options.add_device(parser)
 

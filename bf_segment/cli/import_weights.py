@@ -12,22 +12,12 @@ def _w_max(text: str) -> int | None:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "source", type=Path, metavar="IN", help="a state dict from the paper's or MS-TCN++'s code"
-    )
+    parser.add_argument("source", type=Path, metavar="IN", help="a state dict from the paper's or MS-TCN++'s code")
     parser.add_argument("target", type=Path, metavar="OUT", help="the checkpoint to write")
-    parser.add_argument(
-        "--w-max", type=_w_max, required=True, metavar="N|none", help="as trained; none is acausal"
-    )
-    parser.add_argument(
-        "--fps", type=options.positive, required=True, help="of the features it was trained on"
-    )
-    parser.add_argument(
-        "--mapping", type=Path, metavar="FILE", help="lines of 'number name' (default: the numbers)"
-    )
-    parser.add_argument(
-        "--source-lookahead", type=int, default=0, metavar="FRAMES", help="that the features have seen"
-    )
+    parser.add_argument("--w-max", type=_w_max, required=True, metavar="N|none", help="as trained; none is acausal")
+    parser.add_argument("--fps", type=options.positive, required=True, help="of the features it was trained on")
+    parser.add_argument("--mapping", type=Path, metavar="FILE", help="lines of 'number name' (default: the numbers)")
+    parser.add_argument("--source-lookahead", type=int, default=0, metavar="FRAMES", help="that the features have seen")
 
 
 def run(args: Namespace) -> None:

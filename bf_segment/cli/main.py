@@ -35,27 +35,28 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status: 0, or 2 after one line about bad input."""
-    argv = list(sys.argv[1:] if argv is None else argv)
-    parser = _Parser(
-        prog="bf-segment", description="Label every frame of a recording within a delay that you choose."
-    )
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="bf-segment", description="Label every frame of a recording within a delay that you choose.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if argv[:1] == [name]:  # importing only this one keeps the start quick
             module = importlib.import_module(f"bf_segment.cli.{name.replace('-', '_')}")
             module.add_arguments(command)
-    args = parser.parse_args(argv)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
 
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 0, or 2 after one line about bad input."""
+    args = parse(list(sys.argv[1:] if argv is None else argv))
     notes = logging.StreamHandler(sys.stderr)
     logger = logging.getLogger("bf_segment")
     logger.setLevel(logging.INFO)
     logger.addHandler(notes)
     try:
-        return module.run(args) or 0
+        return int(args.run(args) or 0)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
     except BrokenPipeError:

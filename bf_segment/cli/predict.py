@@ -13,28 +13,18 @@ from bf_segment.video import is_video
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("checkpoint", type=Path)
-    parser.add_argument(
-        "source", type=Path, metavar="INPUT", help="features, sensors or a video, or a folder of them"
-    )
-    parser.add_argument(
-        "--out", type=Path, help=".csv, .json, .vtt, .txt or .npy, or a folder (default: print CSV)"
-    )
-    parser.add_argument(
-        "--format", choices=SUFFIXES, help="default: by suffix, or csv; mstcn is MS-TCN's results"
-    )
+    parser.add_argument("source", type=Path, metavar="INPUT", help="features, sensors or a video, or a folder of them")
+    parser.add_argument("--out", type=Path, help=".csv, .json, .vtt, .txt or .npy, or a folder (default: print CSV)")
+    parser.add_argument("--format", choices=SUFFIXES, help="default: by suffix, or csv; mstcn is MS-TCN's results")
     extra: dict[str, Any] = {"nargs": "?", "const": True, "type": Path, "metavar": "FILE"}
     for name, what in (
         ("probabilities", "probabilities as .npy"),
         ("plot", "a timeline picture"),
         ("overlay", "the video with labels drawn in"),
     ):
-        parser.add_argument(
-            f"--{name}", help=f"also write {what} (default name: after the output's)", **extra
-        )
+        parser.add_argument(f"--{name}", help=f"also write {what} (default name: after the output's)", **extra)
     parser.add_argument(
-        "--fps",
-        type=options.positive,
-        help="the input's rate, to have it checked, or that of a folder of frames",
+        "--fps", type=options.positive, help="the input's rate, to have it checked, or that of a folder of frames"
     )
     options.add_device(parser)
     options.add_backend(parser)
@@ -51,16 +41,10 @@ def _targets(args: Namespace, source: Path, many: bool) -> dict[str, Path]:
     elif args.out:
         targets["out"] = args.out
         format_for(args.out, args.format)
-    stem = (
-        targets["out"].parent / (name if many or args.out.is_dir() else args.out.stem)
-        if targets
-        else Path(name)
-    )
+    stem = targets["out"].parent / (name if many or args.out.is_dir() else args.out.stem) if targets else Path(name)
     for key, ending in _EXTRAS.items():
         if given := getattr(args, key):
-            targets[key] = (
-                Path(f"{stem}{ending}") if given is True else given / f"{name}{ending}" if many else given
-            )
+            targets[key] = Path(f"{stem}{ending}") if given is True else given / f"{name}{ending}" if many else given
     if "overlay" in targets:
         from bf_segment.video.writer import check_video_name
 
@@ -93,9 +77,7 @@ def _predict(model: Any, args: Namespace, source: Path, targets: dict[str, Path]
 
         write_overlay(Video(source, args.fps or model.fps), timeline, targets["overlay"])
     if targets:
-        print(
-            f"{source}: {len(timeline):,} frames, to {', '.join(map(str, targets.values()))}", file=sys.stderr
-        )
+        print(f"{source}: {len(timeline):,} frames, to {', '.join(map(str, targets.values()))}", file=sys.stderr)
 
 
 def run(args: Namespace) -> int:
@@ -112,9 +94,7 @@ def run(args: Namespace) -> int:
         raise InputError("is a folder, so --out must name another folder", args.source)
     jobs = {source: _targets(args, source, many) for source in sources}
     if len({targets.get("out") for targets in jobs.values()}) < len(jobs):
-        raise InputError(
-            "holds two inputs with one name, whose results would overwrite each other", args.source
-        )
+        raise InputError("holds two inputs with one name, whose results would overwrite each other", args.source)
 
     from bf_segment.apis import init_segmentor
     from bf_segment.apis.extraction import default_device
@@ -124,9 +104,6 @@ def run(args: Namespace) -> int:
         try:
             _predict(model, args, source, targets)
         except InputError as error:  # one bad input must not cost the others
-            print(
-                f"error: {error if error.file else InputError(error.cause, source, error.place)}",
-                file=sys.stderr,
-            )
+            print(f"error: {error if error.file else InputError(error.cause, source, error.place)}", file=sys.stderr)
             status = 2
     return status

@@ -5,12 +5,8 @@ from bf_segment.cli import options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "source", type=Path, metavar="DIR", help="a sweep's folder, or the results.json of a report"
-    )
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="default: a folder called report, in or beside it"
-    )
+    parser.add_argument("source", type=Path, metavar="DIR", help="a sweep's folder, or the results.json of a report")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a folder called report, in or beside it")
     options.add_json(parser)
 
 

@@ -16,14 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--realtime", action="store_true", help="replay a file at the speed it was recorded")
     parser.add_argument(
-        "--fps",
-        type=options.positive,
-        help="the input's rate, to have it checked, or that of a folder of frames",
+        "--fps", type=options.positive, help="the input's rate, to have it checked, or that of a folder of frames"
     )
     parser.add_argument(
-        "--input-format",
-        metavar="NAME",
-        help="FFmpeg's name for a camera's driver: v4l2, dshow, avfoundation",
+        "--input-format", metavar="NAME", help="FFmpeg's name for a camera's driver: v4l2, dshow, avfoundation"
     )
     options.add_device(parser)
     options.add_json(parser)
@@ -64,11 +60,8 @@ def run(args: Namespace) -> int:
 
     figures = {"delay_frames": model.delay_frames, "fps": model.fps, **meter.summary()}
     if args.json:
-        print(json.dumps(figures))
+        print(json.dumps(figures | {"measured_delay_frames": model.measure_delay()}))
     elif meter.frames:
-        computing = f"{figures['compute_ms_per_frame']:.3g} ms a frame (99th percentile {figures['compute_ms_p99']:.3g})"
-        print(
-            f"{meter.frames:,} frames. {model.delay.text(model.fps)}. Computing: {computing}.",
-            file=sys.stderr,
-        )
+        computing = "{compute_ms_per_frame:.3g} ms a frame (99th percentile {compute_ms_p99:.3g})".format(**figures)
+        print(f"{meter.frames:,} frames. {model.delay.text(model.fps)}. Computing: {computing}.", file=sys.stderr)
     return 2 if refused else 0

@@ -10,12 +10,8 @@ def add_study_options(parser: ArgumentParser) -> None:
     """Those that `crossval` takes too."""
     parser.add_argument("--folds", nargs="+", type=int, metavar="N", help="default: all")
     parser.add_argument("--seeds", nargs="+", type=int, metavar="N", help="default: the config's")
-    parser.add_argument(
-        "--workers", type=options.count, help="on this machine (default: one a GPU, or else a core)"
-    )
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="of a running dask cluster that shares this file system"
-    )
+    parser.add_argument("--workers", type=options.count, help="on this machine (default: one a GPU, or else a core)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a running dask cluster that shares this file system")
     add_training_options(parser)
     options.add_json(parser)
     options.add_data_options(parser, fold=False)
@@ -41,15 +37,12 @@ def run(args: Namespace) -> int:
 
     cfg = load_config(args.study, training_keys(args))
     found = [
-        replace(own, seeds=args.seeds or own.seeds)
-        for own in configurations(cfg, args.study, training_keys(args))
+        replace(own, seeds=args.seeds or own.seeds) for own in configurations(cfg, args.study, training_keys(args))
     ]
     names = [own.name for own in found]
     if args.dry_run:
         options.show(
-            args,
-            {"configurations": len(found), "names": names},
-            "\n".join([*names, f"{len(found)} configurations"]),
+            args, {"configurations": len(found), "names": names}, "\n".join([*names, f"{len(found)} configurations"])
         )
         return 0
 

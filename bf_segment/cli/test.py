@@ -8,9 +8,7 @@ from bf_segment.cli import options
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("config", help="gives the data; the model comes from the checkpoint")
     parser.add_argument("checkpoint", type=Path)
-    parser.add_argument(
-        "--work-dir", metavar="DIR", help="for scores and pictures (default: the checkpoint's folder)"
-    )
+    parser.add_argument("--work-dir", metavar="DIR", help="for scores and pictures (default: the checkpoint's folder)")
     parser.add_argument("--split", choices=["test", "val", "train"], default="test")
     parser.add_argument("--average", choices=["per-video", "pooled"], help="default: the config's")
     options.add_config_options(parser, delay=False)

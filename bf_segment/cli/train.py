@@ -8,12 +8,8 @@ from bf_segment.errors import InputError
 def add_training_options(parser: ArgumentParser) -> None:
     """Those that `crossval` and `sweep` take too."""
     parser.add_argument("--work-dir", metavar="DIR", help="for logs and results (default: under work_dirs)")
-    parser.add_argument(
-        "--extractor", metavar="NAME", help="for video: a timm network, or a frame model's checkpoint"
-    )
-    parser.add_argument(
-        "--fine-tune", action="store_true", help="for video: train the extractor on the frames first"
-    )
+    parser.add_argument("--extractor", metavar="NAME", help="for video: a timm network, or a frame model's checkpoint")
+    parser.add_argument("--fine-tune", action="store_true", help="for video: train the extractor on the frames first")
     parser.add_argument(
         "--amp", nargs="?", const="auto", choices=["auto", "bf16", "fp16"], help="half precision on a GPU"
     )
@@ -26,16 +22,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--resume", nargs="?", const="auto", metavar="CHECKPOINT", help="carry on from the last whole epoch"
     )
-    parser.add_argument(
-        "--load-from", metavar="CHECKPOINT", help="fine-tune these weights, on other classes too"
-    )
+    parser.add_argument("--load-from", metavar="CHECKPOINT", help="fine-tune these weights, on other classes too")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--diff-rank-seed", action="store_true", help="a different seed for each rank")
     parser.add_argument("--deterministic", action="store_true", help="deterministic cuDNN algorithms")
     parser.add_argument("--no-validate", action="store_true", help="skip validation and keep the last epoch")
-    parser.add_argument(
-        "--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch"
-    )
+    parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch")
     parser.add_argument("--tensorboard", action="store_true", help="log to TensorBoard too")
     options.add_launcher(parser)
     options.add_data_options(parser)
@@ -48,14 +40,10 @@ def training_keys(args: Namespace) -> dict[str, Any]:
 
         if not torch.cuda.is_available():
             raise InputError("--amp needs a GPU")
-        bf16 = args.amp == "bf16" or (
-            args.amp == "auto" and torch.cuda.is_bf16_supported(including_emulation=False)
-        )
+        bf16 = args.amp == "bf16" or (args.amp == "auto" and torch.cuda.is_bf16_supported(including_emulation=False))
         keys["optim_wrapper.type"] = "AmpOptimWrapper"
         keys["optim_wrapper.dtype"] = "bfloat16" if bf16 else "float16"
-        keys["optim_wrapper.loss_scale"] = (
-            {"enabled": False} if bf16 else "dynamic"
-        )  # bf16 has float32's range
+        keys["optim_wrapper.loss_scale"] = {"enabled": False} if bf16 else "dynamic"  # bf16 has float32's range
     return {key: value for key, value in keys.items() if value} | options.config_keys(args)
 
 

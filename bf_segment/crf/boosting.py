@@ -90,19 +90,16 @@ class Booster:
             beliefs = Beliefs(self._given_true_neighbours(unary, pairs), self.onehot, self.onehot, None)
         else:
             group = Group(self.sizes, pairs)
-            found = [
-                group.beliefs(unary[start:end]) for start, end in zip(self.starts, self.ends, strict=True)
-            ]
+            found = [group.beliefs(unary[start:end]) for start, end in zip(self.starts, self.ends, strict=True)]
             marginals, forwards, backwards = (
-                np.concatenate(parts, dtype=np.float32)
-                for parts in zip(*(own[:3] for own in found), strict=True)
+                np.concatenate(parts, dtype=np.float32) for parts in zip(*(own[:3] for own in found), strict=True)
             )
             exact = [own.log_partition for own in found if own.log_partition is not None]
             beliefs = Beliefs(marginals, forwards, backwards, sum(exact) if exact else None)
         if beliefs.log_partition is None:
-            return beliefs, -float(
-                np.log(np.take_along_axis(beliefs.marginals, self.labels, 1) + 1e-30).sum()
-            ) / len(unary)
+            return beliefs, -float(np.log(np.take_along_axis(beliefs.marginals, self.labels, 1) + 1e-30).sum()) / len(
+                unary
+            )
         score = np.take_along_axis(unary, self.labels, 1).sum() + (pairs * self.pair_counts).sum()
         return beliefs, float(beliefs.log_partition - score) / len(unary)
 
@@ -141,19 +138,14 @@ class Booster:
         sides = np.stack([~upper, upper]).astype(total.dtype)
         return self._table(sides @ total, sides @ weight)[upper.astype(int)]
 
-    def _neighbours(
-        self, beliefs: Beliefs, part: slice, pairs: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _neighbours(self, beliefs: Beliefs, part: slice, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each kind of virtual evidence for one chain, with the view of `pairs` that it adds to."""
         yield self._before(beliefs.forwards[:, part]), pairs[part, part]
         yield self._after(beliefs.backwards[:, part]), pairs[part, part].T
         others = self.onehot if self.settings.pseudo_likelihood else beliefs.marginals
         for other in self.parts:
             if other != part:
-                yield (
-                    others[:, other],
-                    pairs[other, part] if other.start < part.start else pairs[part, other].T,
-                )
+                yield (others[:, other], pairs[other, part] if other.start < part.start else pairs[part, other].T)
 
     def _propose(self, beliefs: Beliefs) -> _Update:
         """For each chain, the candidates with most gain, each fitted to what those before it left over."""
@@ -162,19 +154,11 @@ class Booster:
         for part in self.parts:
             p = beliefs.marginals[:, part]
             residual, weight = self.onehot[:, part] - p, p * (1 - p)
-            sums = stumps.histograms(
-                self.changes, everything, stumps.running_sums(np.hstack([residual, weight]))
-            )
+            sums = stumps.histograms(self.changes, everything, stumps.running_sums(np.hstack([residual, weight])))
             totals, weights = np.split(sums, 2, axis=2)
-            gains = np.where(
-                self.discrete, self._gain(totals, weights).sum(1), self._cut_gains(totals, weights).max(1)
-            )
-            neighbours = [
-                (own, table, own.T @ weight) for own, table in self._neighbours(beliefs, part, pairs)
-            ]
-            gains = np.append(
-                gains, [self._gain(own.T @ residual, mass).sum() for own, _, mass in neighbours]
-            )
+            gains = np.where(self.discrete, self._gain(totals, weights).sum(1), self._cut_gains(totals, weights).max(1))
+            neighbours = [(own, table, own.T @ weight) for own, table in self._neighbours(beliefs, part, pairs)]
+            gains = np.append(gains, [self._gain(own.T @ residual, mass).sum() for own, _, mass in neighbours])
             for chosen in np.argsort(-gains, kind="stable")[: self.settings.features_per_round]:
                 if chosen < len(everything):
                     table = self._feature_table(
@@ -196,18 +180,14 @@ class Booster:
         used = np.flatnonzero(self.tables.any((1, 2)))
         if not len(used):  # start from how common each class is
             self.bias[:] = np.log(self.onehot.mean(0) + 1 / len(self.onehot))
-        unary = self.bias + stumps.spread(
-            self.changes, used, np.ascontiguousarray(self.tables[used]), len(self.labels)
-        )
+        unary = self.bias + stumps.spread(self.changes, used, np.ascontiguousarray(self.tables[used]), len(self.labels))
         beliefs, loss = self._infer(unary, self.pairs)
         losses, step = [loss], self.settings.step
         for _ in range(rounds):
             update = self._propose(beliefs)
             change = stumps.spread(self.changes, update.features, update.tables, len(unary))
             # Virtual evidence is not the likelihood's own gradient, so the features may have to go alone.
-            tries = [
-                (step / 2**n, pairs) for pairs in (update.pairs, 0 * update.pairs) for n in range(_HALVINGS)
-            ]
+            tries = [(step / 2**n, pairs) for pairs in (update.pairs, 0 * update.pairs) for n in range(_HALVINGS)]
             for size, pairs in tries:
                 moved = unary + size * change
                 trial = self._infer(moved, self.pairs + size * pairs)

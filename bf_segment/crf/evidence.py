@@ -22,12 +22,7 @@ _NEVER = 1e6  # steps since a sensor that has not yet been on
 
 @njit(cache=True, nogil=True)
 def _update(
-    rows: np.ndarray,
-    rates: np.ndarray,
-    memory: np.ndarray,
-    clock: np.ndarray,
-    kept: np.ndarray,
-    out: np.ndarray,
+    rows: np.ndarray, rates: np.ndarray, memory: np.ndarray, clock: np.ndarray, kept: np.ndarray, out: np.ndarray
 ) -> None:
     """`memory` has a row for each summary, in the order of `GROUPS`; `kept` are the rows to report."""
     windows, width = len(rates), rows.shape[1]
@@ -71,9 +66,7 @@ class Evidence:
             for text in texts
             for window in (windows if "{w}" in text else [0])
         ]
-        self._kept = np.array(
-            [index for index, (group, _) in enumerate(summaries) if group in groups], np.int64
-        )
+        self._kept = np.array([index for index, (group, _) in enumerate(summaries) if group in groups], np.int64)
         self._texts, self._elapsed = [summaries[index][1] for index in self._kept], "elapsed" in groups
         self._rates, self._shape = 1 / np.array(windows, float), (len(summaries), width)
         self.count = len(self._kept) * width + self._elapsed
@@ -88,12 +81,5 @@ class Evidence:
     def __call__(self, rows: np.ndarray, state: dict[str, np.ndarray] | None = None) -> np.ndarray:
         """(n, width) to (n, count), from the start of a recording or carrying on from `state`."""
         state, out = state or self.start(), np.empty((len(rows), self.count), np.float32)
-        _update(
-            np.ascontiguousarray(rows, np.float32),
-            self._rates,
-            state["memory"],
-            state["clock"],
-            self._kept,
-            out,
-        )
+        _update(np.ascontiguousarray(rows, np.float32), self._rates, state["memory"], state["clock"], self._kept, out)
         return out

@@ -36,9 +36,7 @@ def mine(frames: Mapping[str, int], min_support: float) -> dict[str, float]:
     # Apriori takes no weights. Thinning rounds every count up, so it finds each frequent set, and a few more.
     copies = np.ceil(counts * min(1, _RESOLUTION / counts.sum())).astype(int)
     floor = min_support * min(counts.sum(), _RESOLUTION) / copies.sum() * (1 - 1e-9)
-    found = apriori(
-        pd.DataFrame(table.repeat(copies, 0), columns=actions), floor, use_colnames=True, low_memory=True
-    )
+    found = apriori(pd.DataFrame(table.repeat(copies, 0), columns=actions), floor, use_colnames=True, low_memory=True)
     shares = {
         joint_name(members): counts[[members <= own for own in sets]].sum() / counts.sum()
         for members in found["itemsets"]
@@ -83,27 +81,17 @@ def frequent_combinations(labels: np.ndarray, min_support: float) -> list[list[i
     return list(rows[order[: max(1, int((counts >= min_support * counts.sum()).sum()))]].tolist())
 
 
-def nearest_combinations(
-    labels: np.ndarray, combinations: np.ndarray, classes: Sequence[Sequence[str]]
-) -> np.ndarray:
+def nearest_combinations(labels: np.ndarray, combinations: np.ndarray, classes: Sequence[Sequence[str]]) -> np.ndarray:
     """For each row of labels, the combination that differs from it in the fewest actions, subsets first."""
 
     def actions(row: Sequence[int]) -> set[tuple[int, str]]:
-        return {
-            (track, action)
-            for track, label in enumerate(row)
-            for action in base_actions(classes[track][label])
-        }
+        return {(track, action) for track, label in enumerate(row) for action in base_actions(classes[track][label])}
 
     kept = [actions(row) for row in combinations.tolist()]
 
     def nearest(row: list[int]) -> int:
         own = actions(row)
-        return (
-            min(range(len(kept)), key=lambda i: (len(kept[i] - own), len(own - kept[i])))
-            if min(row) >= 0
-            else -1
-        )
+        return min(range(len(kept)), key=lambda i: (len(kept[i] - own), len(own - kept[i]))) if min(row) >= 0 else -1
 
     rows, inverse = np.unique(labels, axis=0, return_inverse=True)
     return np.array([nearest(row) for row in rows.tolist()])[inverse.ravel()]

@@ -61,9 +61,7 @@ class Group:
             marginals, forwards, backwards = map(self.model.by_class, joint)
             return Beliefs(marginals, forwards, backwards, log_partition)
         found = self.model.posteriors(scores)
-        marginals, forwards, backwards = (
-            np.hstack([posterior[kind] for posterior in found]) for kind in range(3)
-        )
+        marginals, forwards, backwards = (np.hstack([posterior[kind] for posterior in found]) for kind in range(3))
         return Beliefs(marginals, forwards, backwards, None)
 
     def _leaders(self, marginals: np.ndarray) -> np.ndarray:
@@ -77,13 +75,9 @@ class Group:
         """(T, chains) classes."""
         if isinstance(self.model, Chain):
             return self._classes(self.model.best_path(scores))
-        return self._leaders(
-            np.hstack([posterior.marginals for posterior in self.model.posteriors(scores, best=True)])
-        )
+        return self._leaders(np.hstack([posterior.marginals for posterior in self.model.posteriors(scores, best=True)]))
 
-    def fixed_lag(
-        self, lag: int, best: bool, state: dict[str, np.ndarray], name: str
-    ) -> FixedLag | LoopyFixedLag:
+    def fixed_lag(self, lag: int, best: bool, state: dict[str, np.ndarray], name: str) -> FixedLag | LoopyFixedLag:
         if isinstance(self.model, Chain):
             return FixedLag(self.model, lag, best, state, name)
         return LoopyFixedLag(self.model, lag, best, state, name)
@@ -168,9 +162,7 @@ class CRFReadout:
                 return np.empty((0, sum(self.class_counts) + len(self.class_counts)), np.float32)
         probabilities, labels = (np.hstack(parts) for parts in zip(*self._decode(scores, last), strict=True))
         if self.combinations is not None:
-            members = [
-                np.eye(count)[own] for count, own in zip(self.class_counts, self.combinations.T, strict=True)
-            ]
+            members = [np.eye(count)[own] for count, own in zip(self.class_counts, self.combinations.T, strict=True)]
             probabilities = probabilities @ np.hstack(members)
             labels = np.where(labels < 0, UNLABELLED, self.combinations[labels[:, 0]])
         return np.hstack([probabilities, labels], dtype=np.float32)

@@ -79,11 +79,7 @@ def histograms(changes: Changes, features: np.ndarray, sums: np.ndarray) -> np.n
     totals = np.zeros((len(features), BINS, sums.shape[1]))
     for place, feature in enumerate(features):
         for run in range(changes.first[feature], changes.first[feature + 1]):
-            total, start, end = (
-                totals[place, changes.bins[run]],
-                sums[changes.starts[run]],
-                sums[changes.ends[run]],
-            )
+            total, start, end = (totals[place, changes.bins[run]], sums[changes.starts[run]], sums[changes.ends[run]])
             for k in range(len(total)):
                 total[k] += end[k] - start[k]
     return totals
@@ -95,11 +91,7 @@ def spread(changes: Changes, features: np.ndarray, tables: np.ndarray, steps: in
     edges = np.zeros((steps + 1, tables.shape[2]))
     for place, feature in enumerate(features):
         for run in range(changes.first[feature], changes.first[feature + 1]):
-            row, start, end = (
-                tables[place, changes.bins[run]],
-                edges[changes.starts[run]],
-                edges[changes.ends[run]],
-            )
+            row, start, end = (tables[place, changes.bins[run]], edges[changes.starts[run]], edges[changes.ends[run]])
             for k in range(len(row)):
                 start[k] += row[k]
                 end[k] -= row[k]
@@ -122,9 +114,7 @@ def feature_sums(changes: Changes, feature: int, values: np.ndarray) -> np.ndarr
 
 
 @_compiled
-def explain_away(
-    changes: Changes, feature: int, table: np.ndarray, residual: np.ndarray, weight: np.ndarray
-) -> None:
+def explain_away(changes: Changes, feature: int, table: np.ndarray, residual: np.ndarray, weight: np.ndarray) -> None:
     """Take from the residual what adding `table` would explain, to first order."""
     for run in range(changes.first[feature], changes.first[feature + 1]):
         row = table[changes.bins[run]]

@@ -40,15 +40,10 @@ class FrameDataset(BaseDataset):
         labels = [example.timeline.tracks[track].recode(classes).labels for example in self.examples]
         frames = [stride * np.flatnonzero(own[::stride] != UNLABELLED) for own in labels]
         self.labels = np.concatenate([own[chosen] for own, chosen in zip(labels, frames, strict=True)])
-        self._owners, self._frames = (
-            np.repeat(np.arange(len(frames)), list(map(len, frames))),
-            np.concatenate(frames),
-        )
+        self._owners, self._frames = (np.repeat(np.arange(len(frames)), list(map(len, frames))), np.concatenate(frames))
 
         fps, (rank, ranks) = self.corpus.fps or 0, get_dist_info()
-        self._folders = [
-            Path(cache or "", f"{e.name}-{e.digest}-{fps:.6g}-{stride}-{size}") for e in self.examples
-        ]
+        self._folders = [Path(cache or "", f"{e.name}-{e.digest}-{fps:.6g}-{stride}-{size}") for e in self.examples]
         if cache is not None:
             own = list(zip(self.examples, self._folders, strict=True))[rank::ranks]
             for example, folder in tqdm(

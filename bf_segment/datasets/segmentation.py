@@ -32,9 +32,7 @@ class SegmentationDataset(BaseDataset):
         self.corpus = open_side(data, split)
         self.examples = self.corpus.side(split)
         metainfo = {"tracks": {name: list(classes) for name, classes in self.corpus.classes.items()}}
-        super().__init__(
-            metainfo=metainfo, pipeline=list(pipeline), serialize_data=False, test_mode=split != "train"
-        )
+        super().__init__(metainfo=metainfo, pipeline=list(pipeline), serialize_data=False, test_mode=split != "train")
 
     def load_data_list(self) -> list[dict[str, Any]]:
         return [{"name": example.name} for example in self.examples]

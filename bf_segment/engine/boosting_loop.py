@@ -30,9 +30,7 @@ class BoostingLoop(EpochBasedTrainLoop):
         dataset, steps, targets = self.dataloader.dataset, [], []
         for item in (dataset[index] for index in range(len(dataset))):
             steps.append(model.backbone(item["inputs"].to(model.backbone.center.device)).cpu().numpy())
-            targets.append(
-                encode_targets(item["data_samples"].gt_timeline, model.tracks)[:: model.backbone.stride]
-            )
+            targets.append(encode_targets(item["data_samples"].gt_timeline, model.tracks)[:: model.backbone.stride])
         self._weights = model.head.weights()
         self._boosters = model.head.boosters(self._weights, steps, targets)
 
@@ -44,9 +42,7 @@ class BoostingLoop(EpochBasedTrainLoop):
         loss = float(np.sum([booster.run(self.rounds)[-1] for booster in self._boosters]))
         model.head.set_weights(self._weights)
         self._iter += self.rounds
-        runner.logger.info(
-            f"Round {self._iter}: loss {loss:.4f}, {len(self._weights.used())} features in use"
-        )
+        runner.logger.info(f"Round {self._iter}: loss {loss:.4f}, {len(self._weights.used())} features in use")
         runner.visualizer.add_scalars({"loss": loss}, step=self._iter)
         runner.call_hook("after_train_epoch")
         self._epoch += 1

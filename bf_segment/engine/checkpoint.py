@@ -46,9 +46,7 @@ def read_tensors(path: StrPath) -> dict[str, Any]:
             file.seek(0)
             content = torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
-            raise InputError(
-                "is not a checkpoint of tensors and plain data; nothing in it was run", path
-            ) from None
+            raise InputError("is not a checkpoint of tensors and plain data; nothing in it was run", path) from None
         except Exception:  # what a damaged file raises depends on where the damage is
             raise InputError("is truncated, damaged or not a checkpoint", path) from None
     if not isinstance(content, dict):
@@ -58,13 +56,8 @@ def read_tensors(path: StrPath) -> dict[str, Any]:
 
 def read_checkpoint(path: StrPath) -> dict[str, Any]:
     checkpoint = read_tensors(path)
-    if (
-        not isinstance(checkpoint.get("format_version"), int)
-        or not {"model", "state_dict"} <= checkpoint.keys()
-    ):
-        raise InputError(
-            "is not a bf-segment checkpoint; for MS-TCN++ weights use `bf-segment import-weights`", path
-        )
+    if not isinstance(checkpoint.get("format_version"), int) or not {"model", "state_dict"} <= checkpoint.keys():
+        raise InputError("is not a bf-segment checkpoint; for MS-TCN++ weights use `bf-segment import-weights`", path)
     if checkpoint["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"has format {checkpoint['format_version']}, from a later bf-segment; upgrade to open it", path

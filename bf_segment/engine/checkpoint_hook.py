@@ -26,10 +26,13 @@ def _description(runner: Any) -> dict[str, Any]:
     trained_on = {example.digest: example.name for example in corpus.side("train")}
     data = {"spec": plain(vars(corpus.spec)), "fingerprint": corpus.fingerprint(), "trained_on": trained_on}
     description = {"model": model, "data": data | {"synthetic": corpus.synthetic}}
-    description["data"]["spec"] |= {"fold": corpus.fold, "modality": corpus.modality, "fps": corpus.fps}
-    return description | (
-        {"extractor": plain(runner.cfg.extractor)} if model["type"] == "Recognizer2D" else {}
-    )
+    description["data"]["spec"] |= {
+        "layout": corpus.layout,
+        "fold": corpus.fold,
+        "modality": corpus.modality,
+        "fps": corpus.fps,
+    }
+    return description | ({"extractor": plain(runner.cfg.extractor)} if model["type"] == "Recognizer2D" else {})
 
 
 @HOOKS.register_module()
@@ -84,8 +87,7 @@ class SafeCheckpointHook(Hook):
         if changed or now["data"]["fingerprint"] != checkpoint["data"]["fingerprint"]:
             what = f"model.{changed[0]}" if changed else "data or fold"
             raise InputError(
-                f"cannot be resumed, as it was trained with other {what}",
-                runner._load_from or runner.work_dir,
+                f"cannot be resumed, as it was trained with other {what}", runner._load_from or runner.work_dir
             )
         self.best = checkpoint["best"]
 
@@ -94,8 +96,7 @@ class SafeCheckpointHook(Hook):
         self._description["data"]["trained_on"] |= self._inherited
         old = [path for name in (BEST, LAST) if (path := Path(runner.work_dir, name)).exists()]
         resumed_here = (
-            runner.epoch
-            and Path(runner._load_from or old[0]).resolve().parent == Path(runner.work_dir).resolve()
+            runner.epoch and Path(runner._load_from or old[0]).resolve().parent == Path(runner.work_dir).resolve()
         )
         if old and is_main_process() and not resumed_here:
             shelf = Path(runner.work_dir, "previous", runner.timestamp)
@@ -128,9 +129,7 @@ class SafeCheckpointHook(Hook):
         if self.best is None or not self.best["meta"]["validation"]:
             self._remember(runner, {})
         if not all(weight.isfinite().all() for weight in bare_model(runner).parameters()):
-            raise InputError(
-                f"training diverged in epoch {runner.epoch}; lower the learning rate", runner.work_dir
-            )
+            raise InputError(f"training diverged in epoch {runner.epoch}; lower the learning rate", runner.work_dir)
         self._saved_at = time.monotonic()
         if not is_main_process():
             return

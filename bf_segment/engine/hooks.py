@@ -54,16 +54,12 @@ class PrepareSegmentorHook(Hook):
             given = checkpoint["model"]["backbone"].get(key, getattr(model.backbone, key))
             if given != getattr(model.backbone, key):
                 raise InputError(
-                    f"was trained with backbone.{key}={given!r}; set the same to fine-tune it",
-                    runner._load_from,
+                    f"was trained with backbone.{key}={given!r}; set the same to fine-tune it", runner._load_from
                 )
         old, new = _class_names(checkpoint["model"]["tracks"]), _class_names(model.tracks)
         shared = [(index, old.index(name)) for index, name in enumerate(new) if name in old]
         axes = {f"head.{key}": axis for key, axis in model.head.class_axes().items()}
-        given, state = (
-            checkpoint["state_dict"],
-            {key: value.clone() for key, value in model.state_dict().items()},
-        )
+        given, state = (checkpoint["state_dict"], {key: value.clone() for key, value in model.state_dict().items()})
         for key, fresh in state.items():
             if key.startswith("decoder."):
                 continue
@@ -85,18 +81,14 @@ class PrepareSegmentorHook(Hook):
             model.backbone.fit(recordings, sum(len(example.timeline) for example in examples))
         if isinstance(model.head, BFMSTCNHead):
             parameters = sum(parameter.numel() for parameter in model.head.parameters())
-            runner.logger.info(
-                f"Network: {parameters:,} parameters, {model.head.network.active_backend()} back end"
-            )
+            runner.logger.info(f"Network: {parameters:,} parameters, {model.head.network.active_backend()} back end")
 
 
 def fit_decoder(model: ActionSegmentor, dataset: Any) -> None:
     """Set each track's switching cost and hysteresis from a validation data set."""
     assert model.decoder is not None
     items = (dataset[index] for index in range(len(dataset)))
-    logits, truths = zip(
-        *((model.scores([i["inputs"]])[0], i["data_samples"].gt_timeline) for i in items), strict=True
-    )
+    logits, truths = zip(*((model.scores([i["inputs"]])[0], i["data_samples"].gt_timeline) for i in items), strict=True)
     start, background = 0, dataset.corpus.spec.background
     for index, (name, classes) in enumerate(model.tracks.items()):
         own, start = [scores[:, start : start + len(classes)] for scores in logits], start + len(classes)
@@ -117,9 +109,7 @@ class FitDecoderHook(Hook):
         if not (is_main_process() and decoder and decoder.wants_fit and trained.head.fits_decoder):
             return
         if runner.val_loop is None:
-            runner.logger.warning(
-                "No validation set, so the decoder is off; set model.decoder.switch_cost to use it"
-            )
+            runner.logger.warning("No validation set, so the decoder is off; set model.decoder.switch_cost to use it")
             return
         path = Path(runner.work_dir, "best.pth")
         checkpoint = read_checkpoint(path)

@@ -19,7 +19,6 @@ from mmengine.runner import Runner
 
 from bf_segment.errors import InputError
 
-
 # What mmengine and MMAction2 say of their own internals, which a user can do nothing about.
 _CHATTER = re.compile("^Exp name|will be deprecated in future")
 _HARMLESS = "Fail to import ``MultiScaleDeformable|We do not initialize weights|Multi-processing start method"
@@ -82,16 +81,9 @@ def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator
     """A Runner for a resolved config. Any number may come and go in one process."""
     cfg = cfg.copy()
     name = f"run-{uuid.uuid4().hex[:8]}"  # loggers and visualizers are kept by name for the life of a process
-    cfg.experiment_name, cfg.visualizer = (
-        name,
-        {**cfg.get("visualizer", {"type": "Visualizer"}), "name": name},
-    )
+    cfg.experiment_name, cfg.visualizer = (name, {**cfg.get("visualizer", {"type": "Visualizer"}), "name": name})
     if cfg.get("launcher", "none") != "none" and not torch.cuda.is_available():
-        cfg.model_wrapper_cfg = {
-            "type": "MMDistributedDataParallel",
-            "device_ids": None,
-            "broadcast_buffers": False,
-        }
+        cfg.model_wrapper_cfg = {"type": "MMDistributedDataParallel", "device_ids": None, "broadcast_buffers": False}
     warnings.filterwarnings("ignore", _HARMLESS)
     with _naming_wrong_settings(cfg):
         runner = (_QuietRunner if dump else _GuestRunner).from_cfg(cfg)

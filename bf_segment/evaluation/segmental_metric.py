@@ -1,6 +1,6 @@
 """The scores of `bf_segment.metrics` inside mmengine's evaluator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -22,19 +22,17 @@ class SegmentalMetric(BaseMetric):
         self,
         average: str = "per-video",
         background: Sequence[str] = (),
-        majority: Mapping[str, str] | None = None,
+        majority: Sequence[tuple[str, str]] = (),
         prefix: str = "",
     ) -> None:
         # "gpu" gathers through the process group, gloo too; "cpu" would need a folder that all ranks share.
         super().__init__(collect_device="gpu", prefix="-")
-        self.prefix, self.average, self.background, self.majority = prefix, average, background, majority
+        self.prefix, self.average, self.background, self.majority = (prefix, average, background, dict(majority))
         self.summary: dict[str, Any] = {}
         self.timelines: dict[str, tuple[Timeline, Timeline]] = {}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
-        for (
-            sample
-        ) in data_samples:  # exactly one result each: gathering cuts the list to the data set's length
+        for sample in data_samples:  # exactly one result each: gathering cuts the list to the data set's length
             predicted, true = sample["pred_timeline"], sample["gt_timeline"]
             score = score_recording(
                 predicted, true, sample["name"], sample["participant"], self.background, self.majority
@@ -66,7 +64,5 @@ class FrameMetric(SegmentalMetric):
         for (name, participant), frames in groupby(results, key=lambda frame: frame[:2]):
             labels = np.array([frame[2:] for frame in frames]).T
             predicted, true = (Timeline({"frame model": Track(classes, own)}) for own in labels)
-            recordings.append(
-                (score_recording(predicted, true, name, participant, self.background), predicted, true)
-            )
+            recordings.append((score_recording(predicted, true, name, participant, self.background), predicted, true))
         return super().compute_metrics(recordings)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bf_segment.errors import InputError
-from bf_segment.layouts.cache import by_file
+from bf_segment.layouts.cache import array_by_file
 from bf_segment.layouts.spec import Catalog, DataSpec, Entry, Split
 from bf_segment.layouts.splits import numbered
 from bf_segment.signals import Expected, Signals, open_signals
@@ -17,7 +17,7 @@ from bf_segment.timeline.model import runs
 _SENSORS, _TRACKS = 20, ["resident_1", "resident_2"]
 
 
-@by_file
+@array_by_file
 def _steps(path: Path, seconds: int) -> np.ndarray:
     """A sensor is on if it is on in any second of the step; the label is the last second's."""
     rows = open_signals(path, Expected(width=_SENSORS + len(_TRACKS))).read()

@@ -15,17 +15,27 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PROCESSES = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 _BUDGET = psutil.virtual_memory().total // (4 * _PROCESSES)
-_memory: LRUCache[Any, Any] = LRUCache(_BUDGET, lambda value: getattr(value, "nbytes", 2**14))
+# Two stores, so that arrays passing through do not push out what is known about their files.
+_arrays: LRUCache[Any, Any] = LRUCache(_BUDGET, lambda array: array.nbytes)
+_facts: LRUCache[Any, Any] = LRUCache(200_000)
+
+
+def _remembered(store: LRUCache[Any, Any], read: F) -> F:
+    def key(path: Path, *rest: object) -> tuple[object, ...]:
+        status = path.stat()
+        return (read, path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *rest)
+
+    return cast(F, cached(store, key)(read))
 
 
 def by_file(read: F) -> F:
-    """Remember a function whose first argument is a file."""
+    """Remember a function whose first argument is a file, and whose result is small."""
+    return _remembered(_facts, read)
 
-    def key(path: Path, *rest: object) -> tuple[object, ...]:
-        status = path.stat()
-        return read, path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *rest
 
-    return cast(F, cached(_memory, key)(read))
+def array_by_file(read: F) -> F:
+    """The same for one that returns an array."""
+    return _remembered(_arrays, read)
 
 
 annotations_in = by_file(read_annotations)

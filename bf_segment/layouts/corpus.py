@@ -80,9 +80,7 @@ class Corpus:
         """Changes with any feature value, label or side of a recording."""
         digest = hashlib.sha256(repr((self.split, self.expected, self.extractor)).encode())
         for example in self.examples.values():
-            digest.update(
-                repr((example.name, example.participant, example.digest, example.timeline.segments)).encode()
-            )
+            digest.update(repr((example.name, example.participant, example.digest, example.timeline.segments)).encode())
         return digest.hexdigest()[:16]
 
     @contextmanager
@@ -106,9 +104,7 @@ class Corpus:
         people = {name: entry.participant for name, entry in entries.items() if name not in spec.exclude}
         folds = self.catalog.folds or splits.grouped_folds(people, spec.folds)
         self.fold = (
-            ALL
-            if spec.fold == ALL or (lone_ok and not folds)
-            else splits.pick_fold(folds, spec.fold, spec.root)
+            ALL if spec.fold == ALL or (lone_ok and not folds) else splits.pick_fold(folds, spec.fold, spec.root)
         )
 
         def file(name: str) -> Path:
@@ -140,16 +136,12 @@ class Corpus:
     def _annotate(self, name: str) -> Annotation:
         annotation = self.catalog.entries[name].annotate()
         if not self._files[name].exists():
-            cause = (
-                f"no such file, though {name} is part of the data set; to go without it, use --exclude {name}"
-            )
+            cause = f"no such file, though {name} is part of the data set; to go without it, use --exclude {name}"
             raise InputError(cause, self._files[name])
         return annotation
 
     def _settle_tracks(self) -> None:
-        used = {
-            interval.track for annotation in self._annotations.values() for interval in annotation.intervals
-        }
+        used = {interval.track for annotation in self._annotations.values() for interval in annotation.intervals}
         found = sorted(used, key=natural_order)
         tracks = self.catalog.tracks or (found if self.problems else self.spec.chosen_tracks(found, found))
         self.catalog.tracks = tracks
@@ -159,14 +151,10 @@ class Corpus:
             )
         teams = any(annotation.concurrent for annotation in self._annotations.values())
         concurrent = teams if self.spec.concurrent is None else self.spec.concurrent
-        self.spec = replace(
-            self.spec, concurrent=concurrent and self.layout == "folder"
-        )  # no other can overlap
+        self.spec = replace(self.spec, concurrent=concurrent and self.layout == "folder")  # no other can overlap
         for track in self.catalog.tracks:
             if track not in used and not self.problems:
-                self.problems.append(
-                    InputError(f"track '{track}' has no label in any recording", self.spec.root)
-                )
+                self.problems.append(InputError(f"track '{track}' has no label in any recording", self.spec.root))
         if not self.catalog.tracks and not self.problems:
             self.problems.append(InputError("no annotation has a label", self.spec.root))
 
@@ -212,9 +200,7 @@ class Corpus:
         """`classes` follows the mapping file where there is one, and otherwise has every name in use."""
         self.classes: dict[str, tuple[str, ...]] = {}
         for track in self.catalog.tracks or []:
-            used = {
-                name for example in self.examples.values() for name in example.timeline.tracks[track].classes
-            }
+            used = {name for example in self.examples.values() for name in example.timeline.tracks[track].classes}
             self.classes[track] = tuple(sorted(used, key=natural_order))
             mapping = self.catalog.mappings.get(track) or self.catalog.mappings.get("")
             if mapping is None or not mapping.exists():
@@ -225,9 +211,7 @@ class Corpus:
                     self.classes[track] = tuple(dict.fromkeys([*known, *filter(None, [self.spec.gap])]))
                 for annotation in self._annotations.values():
                     strangers = {
-                        i.label: i
-                        for i in annotation.intervals[::-1]
-                        if i.track == track and i.label not in known
+                        i.label: i for i in annotation.intervals[::-1] if i.track == track and i.label not in known
                     }
                     for label, interval in strangers.items():
                         if not (self.spec.concurrent and base_actions(label) <= set(known)):
@@ -240,14 +224,12 @@ class Corpus:
         for index, path in enumerate(arrays):
             made_by = (read_note(path) or {}).get("extractor")
             if index and made_by != self.extractor:
-                self.problems.append(
-                    InputError(f"was not made by the extractor that made {arrays[0].name}", path)
-                )
+                self.problems.append(InputError(f"was not made by the extractor that made {arrays[0].name}", path))
                 return
             self.extractor = made_by
         seen = set((self.extractor or {}).get("trained_on", ())) & {*self.split.val, *self.split.test}
         if seen:
-            cause = f"comes from another fold's extractor, which trained on {min(seen)}; fold {self.fold} holds that out"
+            cause = f"comes from another fold's extractor: it trained on {min(seen)}, which fold {self.fold} holds out"
             self.problems.append(InputError(cause, arrays[0]))
 
     def shared_recordings(self, fold: int) -> list[InputError]:
@@ -264,9 +246,7 @@ class Corpus:
         people = {name: example.participant for name, example in self.examples.items()}
         return [
             InputError(
-                f"{people[name]} is in {other_side} ({other}) and in {side} ({name})",
-                self.spec.root,
-                f"fold {fold}",
+                f"{people[name]} is in {other_side} ({other}) and in {side} ({name})", self.spec.root, f"fold {fold}"
             )
             for name, side, other, other_side in splits.shared(self.folds[fold], people)
         ]

@@ -29,9 +29,7 @@ def detect_layout(spec: DataSpec) -> str:
         found = ["folder"]
     if spec.layout is not None:
         if spec.layout not in found:
-            raise InputError(
-                f"has no {LAYOUTS[spec.layout][1][0]}, which the {spec.layout} layout needs", root
-            )
+            raise InputError(f"has no {LAYOUTS[spec.layout][1][0]}, which the {spec.layout} layout needs", root)
         return spec.layout
     if len(found) > 1:
         raise InputError(f"could be the {' or the '.join(found)} layout; choose with --layout", root)

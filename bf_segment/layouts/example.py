@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bf_segment.errors import InputError
-from bf_segment.layouts.cache import by_file
+from bf_segment.layouts.cache import array_by_file, by_file
 from bf_segment.layouts.spec import Catalog, DataSpec
 from bf_segment.signals import Expected, Signals
 from bf_segment.signals.arrays import array_shape
@@ -42,7 +42,7 @@ class _Survey(NamedTuple):
     digest: str
 
 
-@by_file
+@array_by_file
 def _values(path: Path, open_: Opener, expected: Expected, time_axis: int | None) -> np.ndarray:
     return open_(path, expected, time_axis).read()
 
@@ -82,12 +82,7 @@ def _on_ticks(annotation: Annotation, ticks: np.ndarray) -> Annotation:
 
 
 def load_example(
-    name: str,
-    annotation: Annotation,
-    catalog: Catalog,
-    spec: DataSpec,
-    expected: Expected,
-    features: Path | None,
+    name: str, annotation: Annotation, catalog: Catalog, spec: DataSpec, expected: Expected, features: Path | None
 ) -> Example:
     """`features` is the file to read, or None for a video that has no features yet."""
     entry, fps, read, digest = catalog.entries[name], expected.fps, None, ""
@@ -101,9 +96,7 @@ def load_example(
         table = None if is_array else describe(features, catalog.open, fps)
         if annotation.dated:
             if table is None or table.origin_s is None:
-                raise InputError(
-                    f"has dates, but {features.name} does not say when it starts", annotation.path
-                )
+                raise InputError(f"has dates, but {features.name} does not say when it starts", annotation.path)
             annotation = annotation.window(table.origin_s)
         labelled = annotation.length(fps)
         arguments = (
@@ -119,15 +112,9 @@ def load_example(
     tolerance = tolerance_frames(spec.tolerance_s, fps, labelled)
     surplus = frames - labelled if annotation.complete else min(0, frames - labelled)
     if abs(surplus) > tolerance:
-        cause = (
-            f"has {frames} frames but {annotation.path.name} labels {labelled}, more than {tolerance} apart"
-        )
-        raise InputError(
-            f"{cause}; check the frame rate, or raise data.tolerance_s", features or entry.source
-        )
-    timeline = annotation.timeline(
-        fps, frames - max(0, surplus), spec.gap, bool(spec.concurrent), catalog.tracks
-    )
+        cause = f"has {frames} frames but {annotation.path.name} labels {labelled}, more than {tolerance} apart"
+        raise InputError(f"{cause}; check the frame rate, or raise data.tolerance_s", features or entry.source)
+    timeline = annotation.timeline(fps, frames - max(0, surplus), spec.gap, bool(spec.concurrent), catalog.tracks)
     return Example(name, entry.participant, features or entry.source, timeline, digest, surplus, read)
 
 

@@ -53,9 +53,7 @@ def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Itera
             yield (
                 name,
                 where,
-                InputError(
-                    f"'{title}' spans several videos; use the .boris project, which has their lengths", path
-                ),
+                InputError(f"'{title}' spans several videos; use the .boris project, which has their lengths", path),
             )
         else:
             start = 0.0
@@ -87,11 +85,7 @@ def _sources(spec: DataSpec) -> tuple[str, Path, dict[str, Path]]:
         modality, folder = choose_source(spec, _SOURCES)
     if "{fold}" in str(folder):  # any fold's features give the names
         listing = next(
-            (
-                path
-                for fold in (spec.fold, 0, 1)
-                if (path := Path(str(folder).replace("{fold}", str(fold)))).is_dir()
-            ),
+            (path for fold in (spec.fold, 0, 1) if (path := Path(str(folder).replace("{fold}", str(fold)))).is_dir()),
             folder,
         )
     else:
@@ -103,9 +97,7 @@ def _sources(spec: DataSpec) -> tuple[str, Path, dict[str, Path]]:
     for path in filter(is_source, visible(listing)):
         name = path.name if path.is_dir() else path.stem
         if name in sources:
-            raise InputError(
-                f"has two files for one recording, {sources[name].name} and {path.name}", listing
-            )
+            raise InputError(f"has two files for one recording, {sources[name].name} and {path.name}", listing)
         sources[name] = folder / path.name
     return modality, folder, sources
 

@@ -24,9 +24,7 @@ def _source(folder: Path, name: str, modality: str) -> Path:
 
 def _tracks(files: dict[str, Path], format: str) -> Annotation:
     parts = {track: annotation_file(path, format) for track, path in files.items()}
-    intervals = [
-        interval._replace(track=track) for track, part in parts.items() for interval in part.intervals
-    ]
+    intervals = [interval._replace(track=track) for track, part in parts.items() for interval in part.intervals]
     first = next(iter(parts.values()))
     return Annotation(first.path, intervals, complete=first.complete, track_files=files)
 
@@ -46,12 +44,8 @@ def suturing(spec: DataSpec) -> Catalog:
     folds = read_folds(root / "folds")
 
     def entry(name: str) -> Entry:
-        files = {
-            track: root / f"transcriptions_{_SUTURING_TRACKS[track]}" / f"{name}.txt" for track in tracks
-        }
-        return Entry(
-            spec.participant_of(name), _source(folder, name, modality), partial(_tracks, files, "intervals")
-        )
+        files = {track: root / f"transcriptions_{_SUTURING_TRACKS[track]}" / f"{name}.txt" for track in tracks}
+        return Entry(spec.participant_of(name), _source(folder, name, modality), partial(_tracks, files, "intervals"))
 
     names = _listed(folds) or [path.stem for path in visible(root / "transcriptions_gestures")]
     mappings = {track: root / f"mapping_{_SUTURING_TRACKS[track].split('_')[0]}.txt" for track in tracks}
@@ -78,9 +72,7 @@ def mstcn(spec: DataSpec) -> Catalog:
 
 def jigsaws(spec: DataSpec) -> Catalog:
     root = Path(spec.root)
-    modality, folder = choose_source(
-        spec, {"kinematics": ["kinematics/AllGestures"], "features": ["features"]}
-    )
+    modality, folder = choose_source(spec, {"kinematics": ["kinematics/AllGestures"], "features": ["features"]})
     entries = {
         path.stem: Entry(
             spec.participant_of(path.stem, r"_([A-Z])\d+$"),
@@ -90,6 +82,4 @@ def jigsaws(spec: DataSpec) -> Catalog:
         for path in visible(root / "transcriptions")
     }
     people = {name: entry.participant for name, entry in entries.items()}
-    return Catalog(
-        modality, spec.fps or 30.0, entries, grouped_folds(people, LEAVE_ONE_OUT), tracks=["gesture"]
-    )
+    return Catalog(modality, spec.fps or 30.0, entries, grouped_folds(people, LEAVE_ONE_OUT), tracks=["gesture"])

@@ -101,9 +101,7 @@ def choose_source(spec: DataSpec, folders: Mapping[str, Sequence[str]]) -> tuple
         raise InputError(f"this layout has no modality '{spec.modality}', only {', '.join(folders)}", root)
     if spec.features is not None and spec.modality != "video":  # videos still give the frames' times
         return spec.modality or "features", root / spec.features
-    wanted = [
-        (kind, name) for kind, names in folders.items() for name in names if spec.modality in (None, kind)
-    ]
+    wanted = [(kind, name) for kind, names in folders.items() for name in names if spec.modality in (None, kind)]
     found = [(kind, name) for kind, name in wanted if (root / name).is_dir()]
     found = [entry for entry in found if entry[0] != "video"] or found[:1]
     if not found:

@@ -34,13 +34,7 @@ def read_folds(folder: Path, everything: list[str] | None = None) -> dict[int, S
     folds, numbers = {}, list(tests)
     for number, following in zip(numbers, numbers[1:] + numbers[:1], strict=True):
         val_file, train_file = folder / f"valid {number}.txt", folder / f"train {number}.txt"
-        val = (
-            read_list(val_file)
-            if val_file.exists()
-            else []
-            if new
-            else tests[following][:_OLD_VALIDATION_SIZE]
-        )
+        val = read_list(val_file) if val_file.exists() else [] if new else tests[following][:_OLD_VALIDATION_SIZE]
         held_out = {*val, *tests[number]}
         train = read_list(train_file) if train_file.exists() else [n for n in everything if n not in held_out]
         folds[number] = Split(train, val, tests[number])
@@ -56,9 +50,7 @@ def grouped_folds(participants: Mapping[str, str], count: int | str) -> dict[int
         following = groups[(number + 1) % count]
         held_out = following[: min(-(-3 * len(following) // 5), len(people) - len(group) - 1)]
         side = dict.fromkeys(held_out, 1) | dict.fromkeys(group, 2)
-        folds[number] = Split(
-            *([n for n, who in participants.items() if side.get(who, 0) == i] for i in range(3))
-        )
+        folds[number] = Split(*([n for n, who in participants.items() if side.get(who, 0) == i] for i in range(3)))
     return folds
 
 

@@ -25,9 +25,7 @@ def _paths(predictions: Path, truth: Path) -> Iterator[tuple[str, Path, Path]]:
         yield truth.stem, predictions, truth
         return
     if not truth.is_dir():
-        raise InputError(
-            "must be a folder, as the predictions are one" if truth.exists() else "no such folder", truth
-        )
+        raise InputError("must be a folder, as the predictions are one" if truth.exists() else "no such folder", truth)
     predicted, true = (
         _by_name(predictions) if predictions.is_dir() else {predictions.stem: predictions},
         _by_name(truth),
@@ -45,11 +43,7 @@ def _frames(predicted: Annotation, true: Annotation, fps: float | None, toleranc
     too_long, too_short = true.complete and given > wanted, predicted.complete and given < wanted
     if (too_long or too_short) and abs(given - wanted) > tolerance_frames(tolerance_s, fps, wanted):
         raise InputError(f"has {given} frames, but {true.path} has {wanted}", predicted.path)
-    if (
-        given < wanted
-        and not predicted.complete
-        and wanted - given > tolerance_frames(tolerance_s, fps, wanted)
-    ):
+    if given < wanted and not predicted.complete and wanted - given > tolerance_frames(tolerance_s, fps, wanted):
         return wanted
     return min(given, wanted) if true.complete or given < wanted else given
 
@@ -74,13 +68,9 @@ def read_pairs(
         tracks = true.tracks if len(true.tracks) > 1 or len(predicted.tracks) > 1 else None
         if tracks and not set(tracks) & set(predicted.tracks):
             raise InputError(
-                f"has the tracks {', '.join(predicted.tracks)}, but the truth names none of them",
-                predicted.path,
+                f"has the tracks {', '.join(predicted.tracks)}, but the truth names none of them", predicted.path
             )
-        pairs[name] = (
-            predicted.timeline(rate, frames, gap, joint, tracks),
-            true.timeline(rate, frames, gap, joint),
-        )
+        pairs[name] = (predicted.timeline(rate, frames, gap, joint, tracks), true.timeline(rate, frames, gap, joint))
     if trimmed:
         logger.info("Trimmed %d recordings to the shorter of prediction and truth.", trimmed)
     return pairs

@@ -48,9 +48,7 @@ def score_recording(
 ) -> RecordingScore:
     """Compare by class name. `majority` is the constant guess, a class for each track, to score beside it."""
     if len(predicted) != len(true):
-        raise InputError(
-            f"the prediction has {len(predicted)} frames and the truth {len(true)}", name or None
-        )
+        raise InputError(f"the prediction has {len(predicted)} frames and the truth {len(true)}", name or None)
     guesses = predicted.tracks
     if len(guesses) == len(true.tracks) == 1:
         guesses = dict.fromkeys(true.tracks, predicted.track)
@@ -69,11 +67,5 @@ def score_recording(
             guessed &= truth.labels == (classes.index(majority[key]) if majority.get(key) in classes else -2)
     frames, hits, lucky = (int(np.count_nonzero(labelled & mask)) for mask in (labelled, right, guessed))
     return RecordingScore(
-        name,
-        participant or name,
-        true.fps or predicted.fps,
-        tracks,
-        frames,
-        hits,
-        lucky if majority else None,
+        name, participant or name, true.fps or predicted.fps, tracks, frames, hits, lucky if majority else None
     )

@@ -39,9 +39,7 @@ def segmental_scores(predicted: np.ndarray, true: np.ndarray, counted: np.ndarra
     best = order[np.diff(p[order], prepend=-1) > 0]
     # A true segment can be hit once, whichever of its claimants comes first.
     hits = [t_label[np.unique(t[best[100 * shared[best] >= k * union[best]]])] for k in OVERLAPS]
-    counts = np.stack(
-        [np.bincount(labels, minlength=len(counted)) for labels in (t_label, p_label, *hits)], 1
-    )
+    counts = np.stack([np.bincount(labels, minlength=len(counted)) for labels in (t_label, p_label, *hits)], 1)
 
     lateness = np.full(len(t_start), -1)
     first = np.diff(t, prepend=-1) > 0

@@ -11,9 +11,7 @@ from bf_segment.metrics.segmental import OVERLAPS, Segmental
 from bf_segment.timeline.model import base_actions, natural_order
 
 AVERAGES = ("per-video", "pooled")
-HEADLINE = {"accuracy": "Accuracy", "edit": "Edit", "macro_f1": "Macro-F1"} | {
-    f"f1_{k}": f"F1@{k}" for k in OVERLAPS
-}
+HEADLINE = {"accuracy": "Accuracy", "edit": "Edit", "macro_f1": "Macro-F1"} | {f"f1_{k}": f"F1@{k}" for k in OVERLAPS}
 
 
 def _percent(part: float, whole: float) -> float | None:
@@ -67,11 +65,7 @@ def _details(pooled: TrackScore) -> dict[str, Any]:
         scores = _frame_scores(pooled.confusion, np.array([i]))
         if scores["f1"] is not None:
             per_class[name] = scores | {"f1_50": _percent(2 * counts[i, -1], counts[i, :2].sum())}
-    details = {
-        "per_class": per_class,
-        "classes": list(pooled.classes),
-        "confusion": pooled.confusion.tolist(),
-    }
+    details = {"per_class": per_class, "classes": list(pooled.classes), "confusion": pooled.confusion.tolist()}
     if not pooled.joint:
         return details
     sets = [base_actions(name) for name in pooled.classes]
@@ -122,11 +116,7 @@ def summarize(
         by_track = {name: _headline(track) for name, track in score.tracks.items()}
         late = np.concatenate([track.segmental.lateness for track in score.tracks.values()])
         row = _mean(list(by_track.values()), HEADLINE) | (_joint([score]) if concurrent else {})
-        recordings[score.name] = row | {
-            "participant": score.participant,
-            "tracks": by_track,
-            "lateness": late.tolist(),
-        }
+        recordings[score.name] = row | {"participant": score.participant, "tracks": by_track, "lateness": late.tolist()}
 
     rows, tracks = list(recordings.values()), {}
     for name in names:
@@ -143,9 +133,4 @@ def summarize(
         }
     lateness = np.array([frames for row in rows for frames in row["lateness"]], int)
     summary |= lateness_summary(lateness, scores[0].fps)
-    return summary | {
-        "average": average,
-        "background": list(background),
-        "tracks": tracks,
-        "recordings": recordings,
-    }
+    return summary | {"average": average, "background": list(background), "tracks": tracks, "recordings": recordings}

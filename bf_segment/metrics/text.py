@@ -16,9 +16,7 @@ def text_table(rows: Sequence[Sequence[object]]) -> str:
     cut  7.2
     tie    -
     """
-    cells = [
-        ["-" if c is None else f"{c:.1f}" if isinstance(c, float) else str(c) for c in row] for row in rows
-    ]
+    cells = [["-" if c is None else f"{c:.1f}" if isinstance(c, float) else str(c) for c in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
@@ -48,9 +46,7 @@ def summary_text(summary: dict[str, Any]) -> str:
         return f"{summary[key]:.1f}" + (f" ± {deviation[key]:.1f}" if deviation else "")
 
     rows: list[list[object]] = [["", *HEADLINE.values()]]
-    rows += [
-        [name, *(track[key] for key in HEADLINE)] for name, track in summary["tracks"].items() if several
-    ]
+    rows += [[name, *(track[key] for key in HEADLINE)] for name, track in summary["tracks"].items() if several]
     rows.append(["mean of tracks" if several else next(iter(summary["tracks"])), *map(overall, HEADLINE)])
     how = "Mean ± deviation over" if deviation else "Counts pooled over"
     notes = [f"{title}: {overall(key)}" for key, title in JOINT.items() if summary.get(key) is not None]

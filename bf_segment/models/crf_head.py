@@ -49,18 +49,12 @@ class CRFHead(Head):
             self.settings = Settings(**(boosting or {}))
         except TypeError as error:
             raise InputError(f"boosting: {error}") from None
-        self.tracks, self.coupled, self.class_counts = (
-            tracks,
-            model == "C",
-            [len(own) for own in tracks.values()],
-        )
+        self.tracks, self.coupled, self.class_counts = (tracks, model == "C", [len(own) for own in tracks.values()])
         self.combinations = np.array(combinations or [[0] * len(tracks)]) if model == "A" else None
         self.sizes = self.class_counts if self.combinations is None else [len(self.combinations)]
         self.evidence, classes = Evidence(in_channels, evidence, windows), sum(self.sizes)
         self.register_buffer("thresholds", torch.zeros(self.evidence.count, stumps.BINS - 1))
-        self.tables = nn.Parameter(
-            torch.zeros(self.evidence.count, stumps.BINS, classes, dtype=torch.float64)
-        )
+        self.tables = nn.Parameter(torch.zeros(self.evidence.count, stumps.BINS, classes, dtype=torch.float64))
         self.bias = nn.Parameter(torch.zeros(classes, dtype=torch.float64))
         self.pairs = nn.Parameter(torch.zeros(classes, classes, dtype=torch.float64))
 
@@ -69,17 +63,13 @@ class CRFHead(Head):
 
     def weights(self) -> Weights:
         """A copy in NumPy."""
-        return Weights(
-            self.sizes, **{name: np.array(tensor.cpu().numpy()) for name, tensor in self._arrays().items()}
-        )
+        return Weights(self.sizes, **{name: np.array(tensor.cpu().numpy()) for name, tensor in self._arrays().items()})
 
     def set_weights(self, weights: Weights) -> None:
         for name, tensor in self._arrays().items():
             tensor.copy_(torch.from_numpy(getattr(weights, name)))
 
-    def boosters(
-        self, weights: Weights, steps: Sequence[np.ndarray], targets: Sequence[np.ndarray]
-    ) -> list[Booster]:
+    def boosters(self, weights: Weights, steps: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> list[Booster]:
         """One for each group of chains, working on `weights`, whose thresholds this sets."""
         total = sum(map(len, steps))
         if total * self.evidence.count > _MAX_VALUES:
@@ -96,8 +86,7 @@ class CRFHead(Head):
             labels = nearest_combinations(labels, self.combinations, list(self.tracks.values()))[:, None]
         lengths = list(map(len, steps))
         return [
-            Booster(weights, *group, bins, labels, lengths, self.settings)
-            for group in groups_of(weights, self.coupled)
+            Booster(weights, *group, bins, labels, lengths, self.settings) for group in groups_of(weights, self.coupled)
         ]
 
     def scores(self, steps: Sequence[Tensor]) -> list[np.ndarray]:
@@ -115,12 +104,10 @@ class CRFHead(Head):
         chains = dict(self.tracks)
         if self.combinations is not None:
             names = [
-                [own[index] for own, index in zip(self.tracks.values(), row, strict=True)]
-                for row in self.combinations
+                [own[index] for own, index in zip(self.tracks.values(), row, strict=True)] for row in self.combinations
             ]
             chains = {" / ".join(self.tracks): [" / ".join(row) for row in names]}
         weights, features = self.weights(), self.evidence.names(sensors)
         return {
-            name: explain_chain(weights, i, features, classes, top)
-            for i, (name, classes) in enumerate(chains.items())
+            name: explain_chain(weights, i, features, classes, top) for i, (name, classes) in enumerate(chains.items())
         }

@@ -18,18 +18,12 @@ class FixedLagDecoder(nn.Module):
 
     settings: Tensor
 
-    def __init__(
-        self, lag: int = 0, switch_cost: float | None = None, hysteresis: float = 0.0, *, tracks: int
-    ) -> None:
+    def __init__(self, lag: int = 0, switch_cost: float | None = None, hysteresis: float = 0.0, *, tracks: int) -> None:
         super().__init__()
         self.lag, self.wants_fit = require_count("lag", lag, 0, 10_000), switch_cost is None
         if not (0 <= (switch_cost or 0) <= 200 and 0 <= hysteresis <= 200):
-            raise InputError(
-                f"switch_cost and hysteresis must be from 0 to 200, not {switch_cost} and {hysteresis}"
-            )
-        self.register_buffer(
-            "settings", torch.tensor([[switch_cost or 0, hysteresis]] * tracks, dtype=torch.float64)
-        )
+            raise InputError(f"switch_cost and hysteresis must be from 0 to 200, not {switch_cost} and {hysteresis}")
+        self.register_buffer("settings", torch.tensor([[switch_cost or 0, hysteresis]] * tracks, dtype=torch.float64))
 
     def smoothing(self) -> Smoothing:
         return Smoothing(self.lag, *self.settings.T.tolist())

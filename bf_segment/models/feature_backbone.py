@@ -33,11 +33,7 @@ class FeatureBackbone(nn.Module):
         if normalize not in ("standard", "robust", None):
             raise InputError(f"normalize must be 'standard', 'robust' or None, not {normalize!r}")
         self.in_channels = require_count("in_channels", in_channels, 1, 2**20)
-        self.stride, self.differences, self.normalize = (
-            require_count("stride", stride, 1),
-            differences,
-            normalize,
-        )
+        self.stride, self.differences, self.normalize = (require_count("stride", stride, 1), differences, normalize)
         self.register_buffer("center", torch.zeros(in_channels))
         self.register_buffer("scale", torch.ones(in_channels))
         self.register_buffer("fitted", torch.tensor(normalize is None))
@@ -65,11 +61,7 @@ class FeatureBackbone(nn.Module):
         """Take statistics from the training recordings, thinned evenly if they are large."""
         every = max(1, total_frames // self.stride * self.in_channels // _SAMPLE_VALUES)
         raw = Scaling(self.differences, 0, 1, squash=False)
-        steps = (
-            torch.cat([self._apply_scaling(frames, raw)[::every].clone() for frames in recordings])
-            .cpu()
-            .numpy()
-        )
+        steps = torch.cat([self._apply_scaling(frames, raw)[::every].clone() for frames in recordings]).cpu().numpy()
         center, spread = steps.mean(0, np.float64), steps.std(0, np.float64)
         if self.normalize == "robust":
             center = np.median(steps, 0)

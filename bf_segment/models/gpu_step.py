@@ -34,8 +34,7 @@ class GpuStep:
         wrapper = self.optim_wrapper
         scaler = getattr(wrapper, "loss_scaler", None)
         obstacles = {
-            "the back end": not isinstance(self.head, BFMSTCNHead)
-            or self.head.network.active_backend() != "triton",
+            "the back end": not isinstance(self.head, BFMSTCNHead) or self.head.network.active_backend() != "triton",
             "an optimizer other than fused Adam": not isinstance(
                 wrapper.optimizer, torch.optim.Adam | torch.optim.AdamW
             )
@@ -72,9 +71,7 @@ class GpuStep:
         """Returns the loss of the latest step that the GPU has finished, which may be a few steps old."""
         if self.graphed and self._fixed_settings() != self._settings:
             self.graphed = False
-            print_log(
-                "CUDA graphs: off, because a scheduler changes more than the learning rate", logger="current"
-            )
+            print_log("CUDA graphs: off, because a scheduler changes more than the learning rate", logger="current")
         if self.graphed and isinstance(self.head, BFMSTCNHead):
             for group, rate in zip(self._groups, self._rates, strict=True):
                 rate.fill_(group["lr"])

@@ -46,7 +46,7 @@ class Head(nn.Module):
 
     def loss(self, steps: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
         """Recordings of (T, width) steps and (T, tracks) labels."""
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} is not trained by gradients; set train_cfg to its own loop")
 
     def scores(self, steps: Sequence[Tensor]) -> list[np.ndarray]:
         """Whole recordings to what the readout takes."""

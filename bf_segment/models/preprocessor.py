@@ -38,9 +38,9 @@ class Augmentation:
 
 def encode_targets(timeline: Timeline, tracks: Mapping[str, Sequence[str]]) -> np.ndarray:
     """(T, tracks) indices into the model's classes."""
-    return np.stack(
-        [training_labels(timeline.tracks[name], classes) for name, classes in tracks.items()], 1
-    ).astype(np.int64)
+    return np.stack([training_labels(timeline.tracks[name], classes) for name, classes in tracks.items()], 1).astype(
+        np.int64
+    )
 
 
 class SegmentationPreprocessor(BaseDataPreprocessor):
@@ -66,10 +66,7 @@ class SegmentationPreprocessor(BaseDataPreprocessor):
         tensor = self._kept.get((content, part))
         if tensor is None:
             tensor = make()
-            fits = (
-                self._bytes["cuda"] + tensor.nbytes
-                < torch.cuda.get_device_properties(self.device).total_memory // 2
-            )
+            fits = self._bytes["cuda"] + tensor.nbytes < torch.cuda.get_device_properties(self.device).total_memory // 2
             tensor = tensor.to(self.device) if fits else tensor.pin_memory()
             if fits or self._bytes["cpu"] + tensor.nbytes < psutil.virtual_memory().total // (
                 4 * torch.cuda.device_count()
@@ -98,8 +95,4 @@ class SegmentationPreprocessor(BaseDataPreprocessor):
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         samples = data["data_samples"]
         pairs = [self._prepare(*pair, training) for pair in zip(data["inputs"], samples, strict=True)]
-        return {
-            "inputs": [pair[0] for pair in pairs],
-            "data_samples": samples,
-            "targets": [pair[1] for pair in pairs],
-        }
+        return {"inputs": [pair[0] for pair in pairs], "data_samples": samples, "targets": [pair[1] for pair in pairs]}

@@ -40,7 +40,7 @@ class ActionSegmentor(BaseModel):
         head: Settings,
         decoder: Settings | None = None,
         *,
-        tracks: Mapping[str, Sequence[str]],
+        tracks: Mapping[str, Sequence[str]] | Sequence[tuple[str, Sequence[str]]],
         joint: bool = False,
         fps: float | None = None,
         columns: Sequence[str] | None = None,
@@ -48,18 +48,12 @@ class ActionSegmentor(BaseModel):
         made_by: str | None = None,
         augmentation: Settings | None = None,
     ) -> None:
-        self.tracks = {name: tuple(classes) for name, classes in tracks.items()}
+        self.tracks = {name: tuple(classes) for name, classes in dict(tracks).items()}
         super().__init__(SegmentationPreprocessor(self.tracks, fps, augmentation))
         parts = {"type": type(self).__name__, "backbone": backbone, "head": head, "decoder": decoder}
         facts = {"tracks": self.tracks, "joint": joint, "fps": fps, "columns": columns}
-        rest = {
-            "source_lookahead_frames": source_lookahead_frames,
-            "made_by": made_by,
-            "augmentation": augmentation,
-        }
-        self.config: dict[str, Any] = json.loads(
-            json.dumps(parts | facts | rest)
-        )  # plain data, for checkpoints
+        rest = {"source_lookahead_frames": source_lookahead_frames, "made_by": made_by, "augmentation": augmentation}
+        self.config: dict[str, Any] = json.loads(json.dumps(parts | facts | rest))  # plain data, for checkpoints
 
         self.backbone = build_part(backbone, FeatureBackbone)
         self.head = build_part(head, Head, in_channels=self.backbone.in_channels, tracks=self.tracks)
@@ -92,9 +86,7 @@ class ActionSegmentor(BaseModel):
             return data_samples
         return [torch.from_numpy(scores) for scores in self.scores(inputs)]
 
-    def training_steps(
-        self, inputs: Sequence[Tensor], targets: Sequence[Tensor]
-    ) -> tuple[list[Tensor], list[Tensor]]:
+    def training_steps(self, inputs: Sequence[Tensor], targets: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         return [self.backbone(frames) for frames in inputs], [own[:: self.backbone.stride] for own in targets]
 
     def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Any]:
@@ -114,9 +106,7 @@ class ActionSegmentor(BaseModel):
     def segment(self, inputs: Sequence[Tensor]) -> list[Timeline]:
         """Whole recordings at once, unchecked. `inference_segmentor` checks its input and bounds memory."""
         return [
-            self.outputs.timeline(
-                self._readout().push(scores, True).repeat(self.backbone.stride, 0)[: len(frames)]
-            )
+            self.outputs.timeline(self._readout().push(scores, True).repeat(self.backbone.stride, 0)[: len(frames)])
             for frames, scores in zip(inputs, self.scores(inputs), strict=True)
         ]
 
@@ -133,9 +123,7 @@ class ActionSegmentor(BaseModel):
 
     def _stream(self, live: bool, model_id: str = "") -> Stream:
         steps = [ScalingStep(self.backbone.scaling()), self.head.score_step(live), self._readout()]
-        return Stream(
-            steps, self.delay, self.backbone.in_channels, self.outputs, model_id, self.backbone.encode
-        )
+        return Stream(steps, self.delay, self.backbone.in_channels, self.outputs, model_id, self.backbone.encode)
 
     def pieces(self) -> Stream:
         """A stream that answers late and in bulk: the fastest way through a long recording."""
@@ -144,9 +132,7 @@ class ActionSegmentor(BaseModel):
     def stream(self) -> Stream:
         """A new, independent stream, compiled and ready for its first frame."""
         if self.delay_frames is None:
-            raise InputError(
-                "this model reads the whole recording, so it cannot stream; train it with --max-delay"
-            )
+            raise InputError("this model reads the whole recording, so it cannot stream; train it with --max-delay")
         stream = self._stream(live=True, model_id=f"{weights_digest(self)} {self.delay}")
         stream.push(np.zeros((1, self.backbone.in_channels), np.float32))
         stream.reset()

@@ -43,9 +43,7 @@ class SegmentationLoss(nn.Module):
         super().__init__()
         self.class_counts, self.smoothing = list(class_counts), smoothing
         if class_weight is not None and (len(class_weight) != sum(class_counts) or min(class_weight) < 0):
-            raise InputError(
-                f"class_weight needs {sum(class_counts)} numbers from 0 up, not {class_weight!r}"
-            )
+            raise InputError(f"class_weight needs {sum(class_counts)} numbers from 0 up, not {class_weight!r}")
         weight = None if class_weight is None else torch.tensor(class_weight, dtype=torch.float32)
         self.register_buffer("class_weight", weight, persistent=False)
 
@@ -53,9 +51,7 @@ class SegmentationLoss(nn.Module):
         """(stages, N, classes) logits and (N, tracks) targets."""
         weights = None if self.class_weight is None else self.class_weight.split(self.class_counts)
         losses = [
-            segmentation_loss(
-                own, targets[:, track], packing, self.smoothing, weights[track] if weights else None
-            )
+            segmentation_loss(own, targets[:, track], packing, self.smoothing, weights[track] if weights else None)
             for track, own in enumerate(logits.split(self.class_counts, 2))
         ]
         return sum(losses[1:], losses[0])
@@ -90,10 +86,7 @@ class BFMSTCNHead(Head):
         plan = make_plan(num_generator_layers, num_refinement_layers, num_refinements, w_max)
         self.in_channels, self.class_counts = in_channels, [len(classes) for classes in tracks.values()]
         self.network = Network(plan, in_channels, self.class_counts, channels, dropout, backend)
-        self.network_steps, self.label_steps = (
-            plan.future_window,
-            require_count("label_delay", label_delay, 0, 2**20),
-        )
+        self.network_steps, self.label_steps = (plan.future_window, require_count("label_delay", label_delay, 0, 2**20))
         self.criterion = build_part(
             {"type": "SegmentationLoss", **(loss or {})}, SegmentationLoss, class_counts=self.class_counts
         )
@@ -103,9 +96,7 @@ class BFMSTCNHead(Head):
         packing = Packing([len(own) + self.label_steps for own in steps], steps[0].device)
         return torch.cat(parts) if len(parts) > 1 else parts[0], packing
 
-    def pack_batch(
-        self, steps: Sequence[Tensor], targets: Sequence[Tensor]
-    ) -> tuple[Tensor, Tensor, Packing]:
+    def pack_batch(self, steps: Sequence[Tensor], targets: Sequence[Tensor]) -> tuple[Tensor, Tensor, Packing]:
         """The arguments of `packed_loss`."""
         wait = targets[0].new_full((self.label_steps, targets[0].shape[1]), UNLABELLED)
         rows, packing = self._pack(steps)

@@ -45,22 +45,10 @@ class Extractor(nn.Module):
     """
 
     def __init__(
-        self,
-        name: str,
-        size: int,
-        mean: Sequence[float],
-        std: Sequence[float],
-        mean_pool: bool,
-        network: Any = None,
+        self, name: str, size: int, mean: Sequence[float], std: Sequence[float], mean_pool: bool, network: Any = None
     ) -> None:
         super().__init__()
-        self.settings = {
-            "name": name,
-            "size": size,
-            "mean": list(mean),
-            "std": list(std),
-            "mean_pool": mean_pool,
-        }
+        self.settings = {"name": name, "size": size, "mean": list(mean), "std": list(std), "mean_pool": mean_pool}
         self.size, self.mean_pool = require_count("the extractor's size", size, 16, 4096), mean_pool
         self.network = (network or create_network(name, False, size)).requires_grad_(False).eval()
         self.network.to(memory_format=torch.channels_last)
@@ -109,9 +97,7 @@ class TimmBackbone(FeatureBackbone):
 
         for frame in frames:
             if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
-                raise InputError(
-                    f"a picture must be (height, width, 3) uint8 RGB, not {frame.shape} {frame.dtype}"
-                )
+                raise InputError(f"a picture must be (height, width, 3) uint8 RGB, not {frame.shape} {frame.dtype}")
         rows = [np.empty((0, self.in_channels), np.float32)]
         for start in range(0, len(frames), 16):
             pixels = np.stack([resize(frame, self.extractor.size) for frame in frames[start : start + 16]])

@@ -37,11 +37,7 @@ class Delay(NamedTuple):
 
     def parts(self) -> dict[str, int | None]:
         """Each part in frames."""
-        steps = {
-            "network": self.network_steps,
-            "label_delay": self.label_steps,
-            "decoder_lag": self.lag_steps,
-        }
+        steps = {"network": self.network_steps, "label_delay": self.label_steps, "decoder_lag": self.lag_steps}
         frames = {name: None if count is None else count * self.stride for name, count in steps.items()}
         return {"source_lookahead": self.source_frames, **frames}
 
@@ -70,9 +66,7 @@ def parse_delay(text: object, fps: float | None) -> int:
     return min(MAX_FRAMES, math.floor(frames + 1e-9))
 
 
-def trace_lookahead(
-    segment: Callable[[np.ndarray], Timeline], width: int, stride: int, room: int
-) -> int | None:
+def trace_lookahead(segment: Callable[[np.ndarray], Timeline], width: int, stride: int, room: int) -> int | None:
     """How far back a NaN in the input reaches in the output, or None if further than `room` frames.
 
     Perturbing values would not do: the furthest tap's effect rounds to nothing. NaN passes any weight.

@@ -21,9 +21,7 @@ def fit_smoothing(
     background: Collection[str] = (),
 ) -> tuple[float, float]:
     """The cost and hysteresis with the best accuracy + F1@50 on one track; (0, 0), which is off, if none helps."""
-    pairs = [
-        (own, truth) for own, truth in zip(logits, truths, strict=True) if (truth.labels != UNLABELLED).any()
-    ]
+    pairs = [(own, truth) for own, truth in zip(logits, truths, strict=True) if (truth.labels != UNLABELLED).any()]
     if not pairs:
         return 0.0, 0.0
 

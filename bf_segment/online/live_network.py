@@ -82,11 +82,7 @@ def compile_program(network: Network) -> Program:
         matrices += [*stage.exit]
     weights = np.concatenate([matrix.ravel() for matrix in matrices])
     program = Program(
-        weights,
-        np.array(stages),
-        np.array(layers),
-        np.array(network.class_counts),
-        network.plan.future_window,
+        weights, np.array(stages), np.array(layers), np.array(network.class_counts), network.plan.future_window
     )
     key = hashlib.sha256(weights.data).digest() + repr((layers, network.class_counts)).encode()
     return _programs.setdefault(key, program)

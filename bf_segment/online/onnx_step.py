@@ -95,11 +95,7 @@ def export_step(
         "evidence": np.zeros((window, sum(counts))),
         "forwards": np.zeros((window, sum(counts))),
     }
-    state: dict[str, np.ndarray] = {
-        "calls": np.zeros((), np.int64),
-        "length": np.zeros((), np.int64),
-        **stepped,
-    }
+    state: dict[str, np.ndarray] = {"calls": np.zeros((), np.int64), "length": np.zeros((), np.int64), **stepped}
     old: dict[str, Any] = {name: Value(g, f"state_{name}") for name in state}
     frame, ended = Value(g, "frame"), Value(g, "ended")
 
@@ -117,9 +113,7 @@ def export_step(
         )
         named = tick - (delay.network_steps + delay.label_steps)
         real, first = g.GreaterOrEqual(named, 0) & g.Less(named, steps), g.LessOrEqual(named, smoothing.lag)
-        parts = [
-            g.split(value, counts, 1) for value in (logits, old["prior"], old["evidence"], old["forwards"])
-        ]
+        parts = [g.split(value, counts, 1) for value in (logits, old["prior"], old["evidence"], old["forwards"])]
         tracks = zip(
             *parts,
             g.split(old["current"], [1] * len(counts)),
@@ -163,10 +157,7 @@ def export_step(
     ]
     graph = helper.make_graph(g.nodes, "bf_segment_step", inputs, declared, g.constants)
     model = helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="bf-segment",
+        graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION, producer_name="bf-segment"
     )
     facts = {"tracks": outputs.tracks, "fps": outputs.fps, "delay_frames": delay.frames, "wait_frames": wait}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})

@@ -125,17 +125,13 @@ class SoftmaxReadout:
             odds = np.exp(logits[:, part] - top)
             rows[:, part] = odds / odds.sum(1, keepdims=True)
             if not self.smoothing:
-                rows[:, self.classes + index] = np.where(
-                    np.isnan(top[:, 0]), UNLABELLED, logits[:, part].argmax(1)
-                )
+                rows[:, self.classes + index] = np.where(np.isnan(top[:, 0]), UNLABELLED, logits[:, part].argmax(1))
         if not self.smoothing:
             return rows
         rows = np.concatenate([self.state["waiting"], rows])
         for index, (part, decoder) in enumerate(zip(self.parts, self.decoders, strict=True)):
             marginals = decoder.push(logits[:, part], last)
-            labels = hold_labels(
-                marginals, self.smoothing.hystereses[index], self.state["current"][index : index + 1]
-            )
+            labels = hold_labels(marginals, self.smoothing.hystereses[index], self.state["current"][index : index + 1])
             rows[: len(labels), self.classes + index] = labels
         self.state["waiting"] = rows[len(labels) :].copy()
         return rows[: len(labels)]

@@ -87,9 +87,7 @@ class Stream:
         if frames.ndim == 1:  # one frame, or none
             frames = frames[None] if frames.size else frames.reshape(0, self._width)
         if frames.ndim != 2 or frames.shape[1] != self._width:
-            raise InputError(
-                f"expected shape (frames, {self._width}), not {frames.shape}", place=f"frame {received}"
-            )
+            raise InputError(f"expected shape (frames, {self._width}), not {frames.shape}", place=f"frame {received}")
         return self._advance(finite_float32(frames, None, received)[read], len(frames), last=False)
 
     def flush(self) -> Timeline:
@@ -106,10 +104,7 @@ class Stream:
                 rows = step.push(rows, last)
             held = np.concatenate([held, rows]) if len(held) else rows
         first_step = returned // stride
-        final = max(
-            returned,
-            min(received if last else received - self.wait_frames, (first_step + len(held)) * stride),
-        )
+        final = max(returned, min(received if last else received - self.wait_frames, (first_step + len(held)) * stride))
         self._own["counts"][:] = received, final, last
         self._own["rows"] = held[final // stride - first_step :].copy()
         return self._outputs.timeline(held[np.arange(returned, final) // stride - first_step], returned)
@@ -121,18 +116,14 @@ class Stream:
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of the state, as arrays."""
-        arrays = {
-            f"{i}.{key}": value.copy() for i, state in enumerate(self._states) for key, value in state.items()
-        }
+        arrays = {f"{i}.{key}": value.copy() for i, state in enumerate(self._states) for key, value in state.items()}
         return arrays | {"format_version": np.array(STATE_VERSION), "model": np.array(self._model_id)}
 
     def load_state_dict(self, saved: Mapping[str, np.ndarray]) -> None:
         """Carry on from a state of any stream of the same model."""
         if saved.get("format_version") != STATE_VERSION or saved.get("model") != self._model_id:
             raise InputError("this is not the state of a stream of this model")
-        restored = [
-            {key: np.array(saved.get(f"{i}.{key}")) for key in state} for i, state in enumerate(self._initial)
-        ]
+        restored = [{key: np.array(saved.get(f"{i}.{key}")) for key in state} for i, state in enumerate(self._initial)]
         for state, initial in zip(restored, self._initial, strict=True):
             for key, value in state.items():  # compiled code trusts these shapes
                 grows = int(initial[key].ndim == 2 and not len(initial[key]))

@@ -25,14 +25,10 @@ def confusion_figure(classes: Sequence[str], confusion: Sequence[Sequence[int]],
     figure.colorbar(
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class's frames", shrink=0.8
     )
-    axes.set_xticks(
-        range(len(columns)), [names[i] for i in columns], rotation=45, ha="right", rotation_mode="anchor"
-    )
+    axes.set_xticks(range(len(columns)), [names[i] for i in columns], rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(used)), [names[i] for i in used])
     axes.set(xlabel="Predicted", ylabel="True", title=title)
     for row, column in np.argwhere(shares >= 0.5) if len(used) <= _NUMBERS_UP_TO else ():
         share = shares[row, column]
-        axes.text(
-            column, row, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black"
-        )
+        axes.text(column, row, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black")
     return figure

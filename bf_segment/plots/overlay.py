@@ -23,9 +23,7 @@ class _Lane:
         self.track, self.prefix, self.width = track, prefix, width
         self.unit = max(12, width // 32)
         colors = class_colors(sorted(track.classes, key=natural_order))
-        self.colors = np.array(
-            [*(np.multiply(colors[name], 255) for name in track.classes), _PAPER], np.uint8
-        )
+        self.colors = np.array([*(np.multiply(colors[name], 255) for name in track.classes), _PAPER], np.uint8)
         self.font = ImageFont.truetype(findfont("DejaVu Sans"), self.unit)
         self.bar = self.colors[track.labels[np.arange(width) * len(track.labels) // width]]
         self.panels: dict[int, np.ndarray] = {}
@@ -59,8 +57,7 @@ def write_overlay(video: Video, timeline: Timeline, path: Path) -> None:
             pixels = frame.rgb(None)
             if not lanes or lanes[0].width != pixels.shape[1]:
                 lanes = [
-                    _Lane(track, f"{name}: " * several, pixels.shape[1])
-                    for name, track in timeline.tracks.items()
+                    _Lane(track, f"{name}: " * several, pixels.shape[1]) for name, track in timeline.tracks.items()
                 ]
             index = min(len(timeline) - 1, int((frame.time_s + SLACK_S) * fps))
             yield frame.time_s, np.vstack([pixels, *(lane.draw(index) for lane in lanes)])

@@ -14,9 +14,7 @@ from bf_segment.plots.timelines import timeline_figure
 from bf_segment.timeline.model import Timeline
 
 
-def write_scores(
-    summary: dict[str, Any], timelines: Mapping[str, tuple[Timeline, Timeline]], folder: Path
-) -> None:
+def write_scores(summary: dict[str, Any], timelines: Mapping[str, tuple[Timeline, Timeline]], folder: Path) -> None:
     """`scores.txt`, `scores.json`, a confusion matrix a track and a timeline a recording."""
     mark = " (synthetic)" if summary.get("synthetic") else ""
     write_text(folder / "scores.txt", summary_text(summary) + "\n")
@@ -24,8 +22,7 @@ def write_scores(
     for name, track in summary["tracks"].items():
         suffix = "_" + re.sub(r"[^\w-]", "_", name) if len(summary["tracks"]) > 1 else ""
         save_figure(
-            confusion_figure(track["classes"], track["confusion"], name + mark),
-            folder / f"confusion{suffix}.png",
+            confusion_figure(track["classes"], track["confusion"], name + mark), folder / f"confusion{suffix}.png"
         )
     for name, (predicted, true) in timelines.items():
         figure = timeline_figure({"truth": true, "prediction": predicted}, name + mark)

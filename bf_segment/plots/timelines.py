@@ -26,25 +26,15 @@ def timeline_figure(timelines: Mapping[str, Timeline], title: str = "") -> Figur
     """`timelines` maps a caption, such as 'truth', to what is drawn under it."""
     first = next(iter(timelines.values()))
     lanes = [
-        (
-            f"{name}: {caption}" if len(first.tracks) > 1 else caption,
-            timeline.tracks.get(name) or timeline.track,
-        )
+        (f"{name}: {caption}" if len(first.tracks) > 1 else caption, timeline.tracks.get(name) or timeline.track)
         for name in first.tracks
         for caption, timeline in timelines.items()
     ]
-    frames, fps = (
-        max(1, *map(len, timelines.values())),
-        next(filter(None, (t.fps for t in timelines.values())), None),
-    )
+    frames, fps = (max(1, *map(len, timelines.values())), next(filter(None, (t.fps for t in timelines.values())), None))
     units = [("hours", 3600), ("minutes", 60), ("seconds", 1)]
-    unit, per_unit = (
-        next(((u, s * fps) for u, s in units if frames / fps >= 5 * s or s == 1)) if fps else ("frames", 1)
-    )
+    unit, per_unit = next(((u, s * fps) for u, s in units if frames / fps >= 5 * s or s == 1)) if fps else ("frames", 1)
     placed = [_stacked(track) for _, track in lanes]
-    known = {
-        action for _, track in lanes for label in range(len(track.classes)) for action in track.actions(label)
-    }
+    known = {action for _, track in lanes for label in range(len(track.classes)) for action in track.actions(label)}
     colors = class_colors(sorted(known, key=natural_order))
 
     figure = Figure(figsize=(11, 0.6 + 0.45 * len(lanes)))
@@ -58,14 +48,8 @@ def timeline_figure(timelines: Mapping[str, Timeline], title: str = "") -> Figur
             ]
             for start, end, _, row in spans
         ]
-        axes.add_collection(
-            PolyCollection(boxes, facecolors=[colors[span[2]] for span in spans], linewidths=0)
-        )
-    axes.set(
-        xlim=(0, frames / per_unit),
-        ylim=(len(lanes) - 0.5, -0.5),
-        xlabel=f"Time ({unit})" if fps else "Frame",
-    )
+        axes.add_collection(PolyCollection(boxes, facecolors=[colors[span[2]] for span in spans], linewidths=0))
+    axes.set(xlim=(0, frames / per_unit), ylim=(len(lanes) - 0.5, -0.5), xlabel=f"Time ({unit})" if fps else "Frame")
     axes.set_yticks(range(len(lanes)), [caption for caption, _ in lanes])
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

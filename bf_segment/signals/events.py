@@ -49,18 +49,11 @@ def open_log(table: Table, expected: Expected) -> Signals:
     in_order = times == sorted(times)
     events: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for moment, row in sorted(zip(times, table.rows, strict=True)):
-        name, event = (
-            table.text(row, sensor),
-            ((moment - (origin or 0)) * expected.fps, _value(table, row, value)),
-        )
+        name, event = (table.text(row, sensor), ((moment - (origin or 0)) * expected.fps, _value(table, row, value)))
         if not name or not 0 <= event[0] < MAX_FRAMES:
-            raise table.error(
-                row, f"its time is outside 0 to {MAX_FRAMES:,} steps" if name else "no sensor is named"
-            )
+            raise table.error(row, f"its time is outside 0 to {MAX_FRAMES:,} steps" if name else "no sensor is named")
         if not in_order and events[name] and events[name][-1][0] == event[0] and events[name][-1] != event:
-            raise table.error(
-                row, f"'{name}' has two values at this time, and unsorted rows do not say which is last"
-            )
+            raise table.error(row, f"'{name}' has two values at this time, and unsorted rows do not say which is last")
         events[name].append(event)
 
     columns = expected.columns or tuple(sorted(events, key=natural_order))

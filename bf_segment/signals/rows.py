@@ -13,15 +13,7 @@ from bf_segment.signals.model import Expected, Signals, finite_float32, sample
 from bf_segment.tables import HEADER_WITHIN, column_key, is_date, parse_seconds
 from bf_segment.timeline.model import MAX_FRAMES
 
-TIME_COLUMNS = {
-    "time": 1,
-    "t": 1,
-    "time_s": 1,
-    "timestamp": 1,
-    "seconds": 1,
-    "time_ms": 1e-3,
-    "timestamp_ms": 1e-3,
-}
+TIME_COLUMNS = {"time": 1, "t": 1, "time_s": 1, "timestamp": 1, "seconds": 1, "time_ms": 1e-3, "timestamp_ms": 1e-3}
 _INDEX_COLUMNS = ("", "frame", "index")
 _ROWS_A_PIECE = 4096
 Line = tuple[int, str]
@@ -35,9 +27,7 @@ def _split(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return line.split()
     cells = (
-        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        if '"' in line
-        else line.split(delimiter)
+        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if '"' in line else line.split(delimiter)
     )
     return [cell.strip() for cell in cells]
 
@@ -70,9 +60,7 @@ class RowReader:
         self.unit = 1 if self.time is None else TIME_COLUMNS[keys[self.time]]
         self.start_s = 0.0 if self.time is None else self._seconds(first)
         self.dated = self.time is not None and is_date(cells[self.time])
-        self.used = [
-            i for i in range(self.cells) if i != self.time and not (keys and keys[i] in _INDEX_COLUMNS)
-        ]
+        self.used = [i for i in range(self.cells) if i != self.time and not (keys and keys[i] in _INDEX_COLUMNS)]
         self.columns = tuple(header[i] for i in self.used) if header else None
         if header and expected.columns:
             wanted = [column_key(column) for column in expected.columns]
@@ -104,9 +92,7 @@ class RowReader:
         try:
             return parse_seconds(_split(line[1], self.delimiter)[self.time or 0]) * self.unit
         except (ValueError, IndexError):
-            raise InputError(
-                "its time is not seconds, hh:mm:ss or an ISO date", self.name, f"line {line[0]}"
-            ) from None
+            raise InputError("its time is not seconds, hh:mm:ss or an ISO date", self.name, f"line {line[0]}") from None
 
     def _timed(self, fps: float) -> Iterator[tuple[float, Line]]:
         latest, previous = -1.0, ""
@@ -115,13 +101,9 @@ class RowReader:
             if line[1] == previous:
                 continue
             if time <= latest:
-                raise InputError(
-                    "its time stamp repeats or goes back; sort the rows by time", self.name, place
-                )
+                raise InputError("its time stamp repeats or goes back; sort the rows by time", self.name, place)
             if time * fps > min(MAX_FRAMES, 1.1 * count + max(fps, 2)):
-                raise InputError(
-                    f"by here the rows have fallen behind the {fps:g} a second expected", self.name, place
-                )
+                raise InputError(f"by here the rows have fallen behind the {fps:g} a second expected", self.name, place)
             latest, previous = time, line[1]
             yield time, line
 
@@ -154,9 +136,7 @@ class RowReader:
             raise InputError(error.cause, self.name, place) from None
         except ValueError:
             bad = next(cell for cell in values if not _is_number(cell))
-            raise InputError(
-                f"'{bad}' is not a number" if bad else "a cell is empty", self.name, place
-            ) from None
+            raise InputError(f"'{bad}' is not a number" if bad else "a cell is empty", self.name, place) from None
 
     def parse(self, lines: list[Line]) -> np.ndarray:
         """Many lines at the speed of NumPy's parser, or else one by one."""

@@ -79,23 +79,17 @@ class Study:
             fold: max((merit(n, fold), -i, n) for i, n in enumerate(names))[2] if len(names) > 1 else names[0]
             for fold in folds
         }
-        runs, rows = (
-            [run for fold, name in chosen.items() for run in self._runs(name, fold)],
-            defaultdict(list),
-        )
+        runs, rows = ([run for fold, name in chosen.items() for run in self._runs(name, fold)], defaultdict(list))
         for run in runs:
             for recording, row in run["test"].items():
                 rows[recording].append(row)
         scores = {
-            name: {key: float(np.mean([row[key] for row in own])) for key in own[0]}
-            for name, own in rows.items()
+            name: {key: float(np.mean([row[key] for row in own])) for key in own[0]} for name, own in rows.items()
         }
         return Outcome(chosen, runs, scores, max(map(self.delay_s, chosen.values())))
 
     def interval(self, values: dict[str, float]) -> tuple[float, float]:
-        return bootstrap_interval(
-            list(values.values()), [self.stored["participants"][name] for name in values]
-        )
+        return bootstrap_interval(list(values.values()), [self.stored["participants"][name] for name in values])
 
     def difference(self, outcome: Outcome, other: Outcome, key: str = KEY) -> dict[str, Any]:
         """The mean difference, recording by recording, with its paired interval."""
@@ -105,9 +99,7 @@ class Study:
 
     def summary(self, outcome: Outcome) -> dict[str, Any]:
         keys = list(dict.fromkeys(key for row in outcome.scores.values() for key in row))
-        unseen = [
-            value for name, value in outcome.values(KEY).items() if name not in self.stored["validated_on"]
-        ]
+        unseen = [value for name, value in outcome.values(KEY).items() if name not in self.stored["validated_on"]]
         frames = [self.configurations[name]["delay_frames"] for name in outcome.chosen.values()]
         return {
             **{key: outcome.mean(key) for key in keys},
@@ -121,10 +113,7 @@ class Study:
         }
 
     def select(
-        self,
-        method: str | None = None,
-        offline: bool | None = None,
-        within: tuple[float, float] | None = None,
+        self, method: str | None = None, offline: bool | None = None, within: tuple[float, float] | None = None
     ) -> list[str]:
         """Configurations by method, by being acausal, and by delay. An interval includes its upper end."""
         return [
@@ -136,30 +125,21 @@ class Study:
         ]
 
     def baselines(self) -> dict[str, Outcome]:
-        kinds: dict[str, dict[str, Any]] = {
-            "causal": {"within": INTERVALS_S[0]},
-            "acausal": {"offline": True},
-        }
+        kinds: dict[str, dict[str, Any]] = {"causal": {"within": INTERVALS_S[0]}, "acausal": {"offline": True}}
         found = {
-            f"{method}, {kind}": self.select(method, **how)
-            for kind, how in kinds.items()
-            for method in self.methods
+            f"{method}, {kind}": self.select(method, **how) for kind, how in kinds.items() for method in self.methods
         }
         return {title: self.choose(names) for title, names in found.items() if names}
 
     def offline(self) -> Outcome:
         """The best acausal model, or in a study without one, the best of those that wait longest."""
         longest = max(map(self.delay_s, self.configurations))
-        return self.choose(
-            self.select(offline=True) or [n for n in self.configurations if self.delay_s(n) == longest]
-        )
+        return self.choose(self.select(offline=True) or [n for n in self.configurations if self.delay_s(n) == longest])
 
     def curves(self) -> dict[str, dict[tuple[float, float], Outcome]]:
         return {
             method: {
-                within: self.choose(names)
-                for within in INTERVALS_S
-                if (names := self.select(method, within=within))
+                within: self.choose(names) for within in INTERVALS_S if (names := self.select(method, within=within))
             }
             for method in self.methods
         }
@@ -177,8 +157,7 @@ class Study:
         names = self.select(method)
         rows = [self.configurations[name]["settings"] | {"delay": self.delay_s(name)} for name in names]
         scores = [
-            _mean([run["validation"].get(KEY) for run in self.configurations[name]["runs"]]) or 0
-            for name in names
+            _mean([run["validation"].get(KEY) for run in self.configurations[name]["runs"]]) or 0 for name in names
         ]
         axes = {key: [row[key] for row in rows] for key in rows[0] if all(key in row for row in rows)}
         levels = {key: _ordered(values) for key, values in axes.items() if len(_ordered(values)) > 1}

@@ -46,8 +46,7 @@ def open_client(scheduler: str | None, workers: int | None, jobs: int) -> Iterat
     local = {"host": _LOOPBACK, "dashboard_address": f"{_LOOPBACK}:0"}
     nanny = {**local, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
     specs = {
-        i: {"cls": Nanny, "options": nanny | {"env": env}}
-        for i, env in enumerate(_worker_environments(workers, jobs))
+        i: {"cls": Nanny, "options": nanny | {"env": env}} for i, env in enumerate(_worker_environments(workers, jobs))
     }
     head = {"cls": Scheduler, "options": {**local, "port": 0, "dashboard": False}}
     with (

@@ -33,9 +33,7 @@ def _lines(axes: Any, study: Study, points: Mapping[str, list[tuple[float, float
     for method, own in points.items():
         if finite := [point for point in own if point[0] < math.inf]:
             marker = _MARKERS[study.methods.index(method) % len(_MARKERS)]
-            axes.plot(
-                *zip(*finite, strict=True), marker=marker, markersize=5, color=colors[method], label=method
-            )
+            axes.plot(*zip(*finite, strict=True), marker=marker, markersize=5, color=colors[method], label=method)
     _delay_axis(axes, study, [x for own in points.values() for x, _ in own])
 
 
@@ -52,16 +50,12 @@ def curve_figure(study: Study, curves: Curves, keys: Sequence[str]) -> Figure:
     for index, key in enumerate(keys, 1):
         axes = figure.add_subplot(rows, columns, index)
         _lines(
-            axes,
-            study,
-            {method: [(o.delay_s, o.mean(key)) for o in own.values()] for method, own in curves.items()},
+            axes, study, {method: [(o.delay_s, o.mean(key)) for o in own.values()] for method, own in curves.items()}
         )
         axes.axhline(offline.mean(key), color="black", linestyle=":", label="best offline")
         axes.set_ylabel(_title(study, f"{TABLE_1[key]} on test"))
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(
-        handles, labels, loc="outside lower center", ncols=min(5 if columns > 1 else 4, len(labels))
-    )
+    figure.legend(handles, labels, loc="outside lower center", ncols=min(5 if columns > 1 else 4, len(labels)))
     return figure
 
 

@@ -41,9 +41,7 @@ class Configuration:
 
     @property
     def name(self) -> str:
-        return " ".join(
-            [self.method, *(f"{key.rpartition('.')[2]}={value}" for key, value in self.settings.items())]
-        )
+        return " ".join([self.method, *(f"{key.rpartition('.')[2]}={value}" for key, value in self.settings.items())])
 
     @property
     def options(self) -> dict[str, Any]:
@@ -79,18 +77,14 @@ def configurations(cfg: Config, source: str, keys: dict[str, Any]) -> list[Confi
                 and axis.split(".")[0] not in cfg
             ):
                 raise InputError(
-                    f"'{axis}' is neither a config key nor one of {', '.join(AXES)}",
-                    cfg.filename,
-                    f"grid {number}",
+                    f"'{axis}' is neither a config key nor one of {', '.join(AXES)}", cfg.filename, f"grid {number}"
                 )
         for values in product(*grid.values()):
             configuration = Configuration(
                 method, dict(zip(grid, values, strict=True)), base, seeds, source, keys | fixed
             )
             if found.setdefault(configuration.name, configuration).base is not base:
-                raise InputError(
-                    f"'{configuration.name}' is in an earlier grid too", cfg.filename, f"grid {number}"
-                )
+                raise InputError(f"'{configuration.name}' is in an earlier grid too", cfg.filename, f"grid {number}")
             if len(found) > MAX_JOBS:
                 raise InputError(f"has more than {MAX_JOBS:,} configurations", cfg.filename)
     return list(found.values())
@@ -109,10 +103,7 @@ class Planner:
     def _folds(self, cfg: Config) -> dict[int, tuple[Corpus, str]]:
         spec = replace(data_spec(cfg), fold=None)
         if (key := repr(spec)) not in self.corpora:
-            opened = (
-                Corpus(replace(spec, fold=fold)).checked()
-                for fold in self.folds or Corpus(spec).checked().folds
-            )
+            opened = (Corpus(replace(spec, fold=fold)).checked() for fold in self.folds or Corpus(spec).checked().folds)
             self.corpora[key] = {int(corpus.fold): (corpus, corpus.fingerprint()) for corpus in opened}
         return self.corpora[key]
 
@@ -128,47 +119,27 @@ class Planner:
             "settings": configuration.settings,
             "options": configuration.options,
         }
-        fixed = {
-            key: value for key, value in configuration.fixed.items() if key not in ("work_dir", "data.root")
-        }
+        fixed = {key: value for key, value in configuration.fixed.items() if key not in ("work_dir", "data.root")}
         source = (
-            str(Path(configuration.source).resolve())
-            if Path(configuration.source).is_file()
-            else configuration.source
+            str(Path(configuration.source).resolve()) if Path(configuration.source).is_file() else configuration.source
         )
         facts |= {"base": source, "fixed": fixed}
-        facts |= {
-            "delay_frames": delay,
-            "offline": delay is None or ("w_max" in head and head["w_max"] is None),
-        }
+        facts |= {"delay_frames": delay, "offline": delay is None or ("w_max" in head and head["w_max"] is None)}
         return facts, list(self._jobs(configuration, cfg, checked, folds))
 
     def _jobs(
-        self,
-        configuration: Configuration,
-        cfg: Config,
-        checked: Config,
-        folds: Mapping[int, tuple[Corpus, str]],
+        self, configuration: Configuration, cfg: Config, checked: Config, folds: Mapping[int, tuple[Corpus, str]]
     ) -> Iterator[Job]:
         # Both the config as given and as completed: the second holds the recipe and the delay plan.
         effective = [
-            {key: value for key, value in own.to_dict().items() if key not in _WITHOUT_EFFECT}
-            for own in (cfg, checked)
+            {key: value for key, value in own.to_dict().items() if key not in _WITHOUT_EFFECT} for own in (cfg, checked)
         ]
         for own in effective:
             own["data"] |= {"root": None, "fold": None}
             own.get("randomness", {}).pop("seed", None)
-        weights = [
-            Path(name) for name in (cfg.get("load_from"), cfg.get("extractor", {}).get("name")) if name
-        ]
+        weights = [Path(name) for name in (cfg.get("load_from"), cfg.get("extractor", {}).get("name")) if name]
         files = [content_digest(path) for path in weights if path.is_file()]
         for seed, (fold, (corpus, fingerprint)) in product(configuration.seeds, folds.items()):
-            keys = {
-                "data.root": str(Path(corpus.spec.root).resolve()),
-                "data.fold": fold,
-                "randomness.seed": seed,
-            }
+            keys = {"data.root": str(Path(corpus.spec.root).resolve()), "data.fold": fold, "randomness.seed": seed}
             config = {key: value for key, value in load_config(cfg, keys).to_dict().items() if key != "study"}
-            yield Job(
-                _digest([effective, files, fold, seed, fingerprint]), configuration.name, fold, seed, config
-            )
+            yield Job(_digest([effective, files, fold, seed, fingerprint]), configuration.name, fold, seed, config)

@@ -22,8 +22,7 @@ def _ratios(study: Study, curves: figures.Curves) -> dict[str, dict[str, list[tu
     """Global: against the best offline model. Local: against RR, or the first method, in the same interval."""
     offline, rival = study.offline().mean(), "RR" if "RR" in curves else study.methods[0]
     overall = {
-        method: [(o.delay_s, o.mean() / offline) for o in own.values() if offline]
-        for method, own in curves.items()
+        method: [(o.delay_s, o.mean() / offline) for o in own.values() if offline] for method, own in curves.items()
     }
     local = {
         method: [
@@ -44,8 +43,7 @@ def _advice(study: Study, share: float, outcome: Outcome | None) -> dict[str, An
         return {"share": share, "delay_frames": None}
     chosen = study.configurations[outcome.favourite]
     keys = "".join(
-        f"\n{key.split('.')[0]} = {value!r}"
-        for key, value in _nested(chosen["fixed"] | chosen["options"]).items()
+        f"\n{key.split('.')[0]} = {value!r}" for key, value in _nested(chosen["fixed"] | chosen["options"]).items()
     )
     return {
         "share": share,
@@ -73,12 +71,7 @@ def _csv_row(study: Study, outcome: Outcome, **titles: Any) -> dict[str, Any]:
     summary = study.summary(outcome)
     flat = {key: value for key, value in summary.items() if not isinstance(value, dict)}
     spread = {f"{key}_deviation": value for key, value in summary["deviation"].items()}
-    return (
-        titles
-        | flat
-        | spread
-        | dict(zip(("f1_50_low", "f1_50_high"), summary["interval"]["f1_50"], strict=True))
-    )
+    return titles | flat | spread | dict(zip(("f1_50_low", "f1_50_high"), summary["interval"]["f1_50"], strict=True))
 
 
 def write_report(source: Path, out: Path) -> dict[str, Any]:
@@ -96,31 +89,18 @@ def write_report(source: Path, out: Path) -> dict[str, Any]:
         return base64.b64encode((out / f"{name}.png").read_bytes()).decode()
 
     def table(name: str, rows: list[dict[str, Any]]) -> None:
-        write_text(
-            out / f"{name}.csv", csv_text(rows, list(dict.fromkeys(key for row in rows for key in row)))
-        )
+        write_text(out / f"{name}.csv", csv_text(rows, list(dict.fromkeys(key for row in rows for key in row))))
 
     points = [(method, within, outcome) for method, own in curves.items() for within, outcome in own.items()]
     importance = {method: found for method in study.methods if (found := study.importance(method))}
-    ratios, advice = (
-        _ratios(study, curves),
-        [_advice(study, share, study.shortest(share)) for share in _SHARES],
-    )
+    ratios, advice = (_ratios(study, curves), [_advice(study, share, study.shortest(share)) for share in _SHARES])
     table(
-        "configurations",
-        [_csv_row(study, study.choose([name]), configuration=name) for name in study.configurations],
+        "configurations", [_csv_row(study, study.choose([name]), configuration=name) for name in study.configurations]
     )
-    table(
-        "intervals",
-        [_csv_row(study, o, method=m, from_s=w[0], to_s=w[1], chosen=o.favourite) for m, w, o in points],
-    )
+    table("intervals", [_csv_row(study, o, method=m, from_s=w[0], to_s=w[1], chosen=o.favourite) for m, w, o in points])
     table(
         "importance",
-        [
-            {"method": m, "setting": key, "share": v["share"]}
-            for m, own in importance.items()
-            for key, v in own.items()
-        ],
+        [{"method": m, "setting": key, "share": v["share"]} for m, own in importance.items() for key, v in own.items()],
     )
     table(
         "ratios",

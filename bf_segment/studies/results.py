@@ -46,9 +46,7 @@ def read_study(path: Path) -> dict[str, Any]:
 
 def compact(study: dict[str, Any]) -> str:
     """The whole study as one small file, with scores to two decimals."""
-    rounded = json.loads(
-        json.dumps(study), parse_float=lambda text: round(float(text), 2 if float(text) >= 1 else 6)
-    )
+    rounded = json.loads(json.dumps(study), parse_float=lambda text: round(float(text), 2 if float(text) >= 1 else 6))
     for name, configuration in rounded["configurations"].items():
         configuration |= {key: study["configurations"][name][key] for key in ("settings", "options", "fixed")}
     return json.dumps(rounded | {"data": study["data"]}, separators=(",", ":")) + "\n"

@@ -24,11 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def _hardware() -> str:
-    return (
-        torch.cuda.get_device_name()
-        if torch.cuda.is_available()
-        else f"{platform.machine()} CPU, one thread a job"
-    )
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else f"{platform.machine()} CPU, one thread a job"
 
 
 def _prepare(configurations: Sequence[Configuration], folder: Path, folds: Sequence[int] | None) -> list[Job]:
@@ -47,15 +43,8 @@ def _prepare(configurations: Sequence[Configuration], folder: Path, folds: Seque
         "version": __version__,
         "config": Path(configurations[0].base.filename or "config").name,
         "hardware": _hardware(),
-        "data": {
-            "layout": first.layout,
-            "modality": first.modality,
-            "fps": first.fps,
-            "synthetic": first.synthetic,
-        },
-        "participants": {
-            name: example.participant for corpus in corpora for name, example in corpus.examples.items()
-        },
+        "data": {"layout": first.layout, "modality": first.modality, "fps": first.fps, "synthetic": first.synthetic},
+        "participants": {name: example.participant for corpus in corpora for name, example in corpus.examples.items()},
         "validated_on": sorted({name for corpus in corpora for name in corpus.split.val}),
         "configurations": described,
     }
@@ -74,12 +63,7 @@ def sweep(
     started, folder = time.perf_counter(), folder.resolve()
     jobs = _prepare(configurations, folder, folds)
     waiting = [job for job in jobs if read_result(folder, job.id) is None]
-    logger.info(
-        "%d configurations, %d jobs, %d already done",
-        len(configurations),
-        len(jobs),
-        len(jobs) - len(waiting),
-    )
+    logger.info("%d configurations, %d jobs, %d already done", len(configurations), len(jobs), len(jobs) - len(waiting))
     if not waiting:
         return []
     failures, training_s = [], 0.0
@@ -104,9 +88,7 @@ def sweep(
                 progress.update()
                 if progress.disable:
                     left = (time.perf_counter() - started) / done * (len(waiting) - done)
-                    logger.info(
-                        "[%d/%d] %s; about %s left", done, len(waiting), title, tqdm.format_interval(left)
-                    )
+                    logger.info("[%d/%d] %s; about %s left", done, len(waiting), title, tqdm.format_interval(left))
         worker_s = (time.perf_counter() - started) * max(1, len(client.nthreads()))
     logger.info("The workers were training for %.0f%% of the time", 100 * min(1, training_s / worker_s))
     return failures

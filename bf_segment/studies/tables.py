@@ -38,9 +38,7 @@ def delay_text(study: Study, delay_s: float) -> str:
 
 def convention(study: Study) -> str:
     data = study.stored["data"]
-    note = (
-        " The data is synthetic, so these scores are a check and not a result." if data["synthetic"] else ""
-    )
+    note = " The data is synthetic, so these scores are a check and not a result." if data["synthetic"] else ""
     return (
         "Test scores in percent: mean ± deviation over recordings, with seeds averaged first. "
         f"Brackets hold 95% bootstrap intervals over participants, paired for differences.{note}"
@@ -67,18 +65,12 @@ def score_table(study: Study, outcomes: Mapping[str, Outcome], intervals: bool =
 def track_table(study: Study, outcomes: Mapping[str, Outcome]) -> Rows:
     """Accuracy of each track and of all at once, where there are several."""
     summaries = {title: study.summary(outcome) for title, outcome in outcomes.items()}
-    keys = list(
-        dict.fromkeys(key for own in summaries.values() for key in own if key.startswith("accuracy of "))
-    )
-    rows = [
-        ["Accuracy", *(key.removeprefix("accuracy of ") for key in keys), "All tracks", "", "Commonest guess"]
-    ]
+    keys = list(dict.fromkeys(key for own in summaries.values() for key in own if key.startswith("accuracy of ")))
+    rows = [["Accuracy", *(key.removeprefix("accuracy of ") for key in keys), "All tracks", "", "Commonest guess"]]
     for title, own in summaries.items():
         if "joint_accuracy" in own:
             joint = number(own["joint_accuracy"]), span(own["interval"]["joint_accuracy"])
-            rows.append(
-                [title, *(number(own.get(key)) for key in keys), *joint, number(own.get("majority_accuracy"))]
-            )
+            rows.append([title, *(number(own.get(key)) for key in keys), *joint, number(own.get("majority_accuracy"))])
     return rows if len(rows) > 1 else []
 
 
@@ -93,9 +85,7 @@ def fold_table(outcomes: Mapping[str, Outcome], key: str) -> Rows:
             np.mean([run["inference_s"] or np.nan for run in runs] or np.nan)
         )
 
-    values = np.array([[cells(outcome, fold) for outcome in outcomes.values()] for fold in folds]).transpose(
-        0, 2, 1
-    )
+    values = np.array([[cells(outcome, fold) for outcome in outcomes.values()] for fold in folds]).transpose(0, 2, 1)
     rows = [["Fold", *outcomes, *(f"{title} ms" for title in outcomes)]]
     for title, row in [*zip(map(str, folds), values, strict=True), ("Mean", values.mean(0))]:
         rows.append([title, *(number(None if np.isnan(value) else value) for value in row.ravel())])
@@ -146,9 +136,7 @@ def comparison(study: Study) -> tuple[dict[str, Any], str]:
         summaries[name]["difference"] = {key: study.difference(outcome, first, key)}
         notes.append(f"{title}, {name} less {first_name}: {gap(summaries[name]['difference'][key])}")
     own = summaries[first_name]
-    notes.append(
-        f"{own['recordings']} recordings, {len(first.chosen)} fold{'s' * (len(first.chosen) > 1)}, {own['seeds']} seed{'s' * (own['seeds'] > 1)}. {convention(study)}"
-    )
+    notes += [f"Recordings: {own['recordings']}; folds: {len(first.chosen)}; seeds: {own['seeds']}.", convention(study)]
     parts = [
         text_table(score_table(study, outcomes)),
         *([text_table(by_track)] if by_track else []),

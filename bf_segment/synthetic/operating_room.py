@@ -67,10 +67,7 @@ def _bursts(rng: np.random.Generator, steps: int, share: float, mean_steps: floa
 def _sensors(rng: np.random.Generator, active: np.ndarray) -> dict[str, np.ndarray]:
     steps, sensors = len(active), dict[str, np.ndarray]()
     for action, under_way in zip(_ACTIONS.values(), active.T, strict=True):
-        for name, share in [
-            (f"{action.team} at {action.place}", 0.7),
-            *((tool, 0.35) for tool in action.instruments),
-        ]:
+        for name, share in [(f"{action.team} at {action.place}", 0.7), *((tool, 0.35) for tool in action.instruments)]:
             if name not in sensors:
                 sensors[name] = _bursts(rng, steps, 0.07, 3)  # false readings
             sensors[name] |= under_way & _bursts(rng, steps, share, 5)
@@ -79,10 +76,7 @@ def _sensors(rng: np.random.Generator, active: np.ndarray) -> dict[str, np.ndarr
 
 def write_operating_room(root: Path, rng: np.random.Generator) -> None:
     for number in range(1, _OPERATIONS + 1):
-        name, active = (
-            f"synthetic-operation{number:02}",
-            _schedule(rng, int(_MEAN_STEPS * rng.uniform(0.85, 1.15))),
-        )
+        name, active = (f"synthetic-operation{number:02}", _schedule(rng, int(_MEAN_STEPS * rng.uniform(0.85, 1.15))))
         segments = []
         for (label, action), under_way in zip(_ACTIONS.items(), active.T, strict=True):
             start, end = int(under_way.argmax()), int(under_way.argmax() + under_way.sum())
@@ -95,6 +89,5 @@ def write_operating_room(root: Path, rng: np.random.Generator) -> None:
             for step in np.flatnonzero(np.diff(readings, prepend=False))
         )
         write_text(
-            root / "sensors" / f"{name}.csv",
-            "time_s,sensor,value\n" + "".join(f"{t},{s},{v}\n" for t, s, v in events),
+            root / "sensors" / f"{name}.csv", "time_s,sensor,value\n" + "".join(f"{t},{s},{v}\n" for t, s, v in events)
         )

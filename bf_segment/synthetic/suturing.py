@@ -38,9 +38,7 @@ def _features(rng: np.random.Generator, labels: np.ndarray, looks: np.ndarray) -
 
 
 def _intervals(labels: np.ndarray, prefix: str) -> str:
-    return "".join(
-        f"{start} {end - 1} {prefix}{label}\n" for start, end, label in zip(*runs(labels), strict=True)
-    )
+    return "".join(f"{start} {end - 1} {prefix}{label}\n" for start, end, label in zip(*runs(labels), strict=True))
 
 
 def write_suturing(root: Path, rng: np.random.Generator) -> None:
@@ -56,8 +54,7 @@ def write_suturing(root: Path, rng: np.random.Generator) -> None:
             write_text(root / "transcriptions_gestures" / f"{name}.txt", _intervals(labels, "G"))
             for hand, tools in _TOOLS.items():
                 write_text(
-                    root / f"transcriptions_tools_{hand}" / f"{name}.txt",
-                    _intervals(np.take(tools, labels), "T"),
+                    root / f"transcriptions_tools_{hand}" / f"{name}.txt", _intervals(np.take(tools, labels), "T")
                 )
             features = _features(rng, labels, own_looks)
             for fold in range(_FOLDS):

@@ -33,6 +33,4 @@ def write_videos(root: Path, rng: np.random.Generator) -> None:
     for number in range(1, _PARTICIPANTS + 1):
         name, labels = f"S{number:03}_synthetic", gestures(rng, pace=0.4)
         write_video(root / "videos" / f"{name}.mp4", _frames(rng, labels), _FPS)
-        write_timeline(
-            Timeline({DEFAULT_TRACK: Track(_CLASSES, labels)}, _FPS), root / "annotations" / f"{name}.csv"
-        )
+        write_timeline(Timeline({DEFAULT_TRACK: Track(_CLASSES, labels)}, _FPS), root / "annotations" / f"{name}.csv")

@@ -54,9 +54,7 @@ def import_state(foreign: Mapping[str, Tensor]) -> Imported:
     refinements = range(count(r"Rs\.(\d+)"))
     dual = [[f"PG.conv_dilated_1.{i}", f"PG.conv_dilated_2.{i}"] for i in generator_layers]
     try:
-        stages = [
-            stage("PG.conv_1x1_in", dual, [f"PG.conv_fusion.{i}" for i in generator_layers], "PG.conv_out")
-        ]
+        stages = [stage("PG.conv_1x1_in", dual, [f"PG.conv_fusion.{i}" for i in generator_layers], "PG.conv_out")]
         for s in refinements:
             single = [[f"Rs.{s}.layers.{i}.conv_dilated"] for i in refinement_layers]
             mixes = [f"Rs.{s}.layers.{i}.conv_1x1" for i in refinement_layers]

@@ -74,8 +74,7 @@ class Network(nn.Module):
         self.plan, self.class_counts, self.dropout, self.backend = plan, list(class_counts), dropout, backend
         self.channels, scores = channels, sum(class_counts)
         self.stages = nn.ModuleList(
-            Stage(stage, scores if index else in_channels, channels, scores)
-            for index, stage in enumerate(plan.stages)
+            Stage(stage, scores if index else in_channels, channels, scores) for index, stage in enumerate(plan.stages)
         )
 
     def active_backend(self) -> str:

@@ -65,9 +65,7 @@ class TapPlan:
         return sum(stage.past_window for stage in self.stages)
 
 
-def make_plan(
-    num_generator_layers: int, num_refinement_layers: int, num_refinements: int, w_max: WMax
-) -> TapPlan:
+def make_plan(num_generator_layers: int, num_refinement_layers: int, num_refinements: int, w_max: WMax) -> TapPlan:
     """`w_max` bounds every layer's look-ahead, or lists a bound for each layer, generator first.
 
     >>> [make_plan(10, 10, 3, w_max).future_window for w_max in (0, 1, 2, 3, 9, None)]

@@ -18,11 +18,7 @@ _WEIGHT_PROGRAMS = 512  # enough to fill the largest GPUs a few times over
 
 def applies(weight: Tensor) -> bool:
     """On NVIDIA GPUs from Ampere on, or anywhere under Triton's interpreter."""
-    recent = (
-        weight.is_cuda
-        and torch.version.hip is None
-        and torch.cuda.get_device_capability(weight.device)[0] >= 8
-    )
+    recent = weight.is_cuda and torch.version.hip is None and torch.cuda.get_device_capability(weight.device)[0] >= 8
     return weight.dtype == torch.float32 and (recent or INTERPRETED)
 
 
@@ -51,9 +47,7 @@ def _tables(plan: StagePlan, device: torch.device) -> _Tables:
     def table(values: Any) -> Tensor:
         return torch.tensor(values, dtype=torch.int32, device=device)
 
-    return _Tables(
-        [table([*own, 0]) for own in (*plan.offsets, ())], table(jobs), table(plan.first_taps[:-1])
-    )
+    return _Tables([table([*own, 0]) for own in (*plan.offsets, ())], table(jobs), table(plan.first_taps[:-1]))
 
 
 def tile_sizes(channels: int, dtype: torch.dtype) -> dict[str, int]:
@@ -109,9 +103,7 @@ def _forward(
 
 def _in_precision(layers: Layers, dtype: torch.dtype) -> Layers:
     """Matrices in the activations' precision; biases stay float32."""
-    cast: list[Any] = [
-        w if w is None else w.to(dtype if w.ndim == 3 else w.dtype).contiguous() for w in layers
-    ]
+    cast: list[Any] = [w if w is None else w.to(dtype if w.ndim == 3 else w.dtype).contiguous() for w in layers]
     return Layers(*cast)
 
 
@@ -138,23 +130,12 @@ class _Stage(torch.autograd.Function):
             # There is no layer above the last nor below the first: those launches get a stand-in, unread.
             finished, below, out = min(above, count - 1), max(above - 1, 0), spare[above % 2]
             finish = grads[finished], taps[plan.first_taps[finished]], tables.offsets[above]
-            begin = (
-                saved[count + below],
-                grads[below - count],
-                grads[below],
-                (taps if mix is None else mix)[below],
-            )
+            begin = (saved[count + below], grads[below - count], grads[below], (taps if mix is None else mix)[below])
             tap_count = len(tables.offsets[above]) - 1
-            _backward_layer[_grid](
-                grad, out, *finish, *begin, taps=tap_count, below=below, BEGIN=above > 0, **shared
-            )
+            _backward_layer[_grid](grad, out, *finish, *begin, taps=tap_count, below=below, BEGIN=above > 0, **shared)
             grad = out
 
-        jobs, tiles, block = (
-            len(tables.jobs),
-            triton.cdiv(channels, shared["BN"]) ** 2,
-            128 // saved.dtype.itemsize,
-        )
+        jobs, tiles, block = (len(tables.jobs), triton.cdiv(channels, shared["BN"]) ** 2, 128 // saved.dtype.itemsize)
         splits = max(1, min(_WEIGHT_PROGRAMS // (jobs * tiles), len(grad) // (4 * block)))
         partial = grad.new_empty(splits, jobs, channels + 1, channels, dtype=torch.float32)
         settings = {key: shared[key] for key in ("bounds", "N", "C", "BN", "PRECISION")}

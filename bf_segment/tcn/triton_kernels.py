@@ -14,9 +14,7 @@ import triton.language as tl
 
 @triton.jit
 def _load(array, rows, inside, columns, C: tl.constexpr):
-    return tl.load(
-        array + rows[:, None] * C + columns[None, :], inside[:, None] & (columns[None, :] < C), 0.0
-    )
+    return tl.load(array + rows[:, None] * C + columns[None, :], inside[:, None] & (columns[None, :] < C), 0.0)
 
 
 @triton.jit
@@ -58,9 +56,7 @@ def _own_rows(bounds, N, first, BLOCK: tl.constexpr):
     return rows, rows < N, tl.load(bounds + rows, rows < N, 0), tl.load(bounds + N + rows, rows < N, 0)
 
 
-@triton.jit(
-    do_not_specialize=["taps", "layer", "N", "size_class"], do_not_specialize_on_alignment=["offsets"]
-)
+@triton.jit(do_not_specialize=["taps", "layer", "N", "size_class"], do_not_specialize_on_alignment=["offsets"])
 def forward_layer(
     x, hidden, out, tap_w, tap_b, mix_w, mix_b, offsets, bounds, seed, taps, layer, N, size_class, threshold, scale,
     MIX: tl.constexpr, DROP: tl.constexpr, C: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
@@ -85,22 +81,16 @@ def forward_layer(
             )
         else:
             change += tl.load(tap_b + columns, columns < C, 0.0)[None, :]
-            change = _convolve(
-                change, x, tap_w, offsets, taps, rows, start, end, columns, False, C, BK, PRECISION
-            )
+            change = _convolve(change, x, tap_w, offsets, taps, rows, start, end, columns, False, C, BK, PRECISION)
             change = tl.where(change < 0, 0.0, change)
         if DROP:
-            change = tl.where(
-                _kept(tl.load(seed) + layer, rows, first, threshold, C, BN), change * scale, 0.0
-            )
+            change = tl.where(_kept(tl.load(seed) + layer, rows, first, threshold, C, BN), change * scale, 0.0)
         if not MIX:  # saved after dropout, so its zeros are the whole backward mask
             _store(hidden, rows, real, columns, change, C)
         _store(out, rows, real, columns, _load(x, rows, real, columns, C) + change, C)
 
 
-@triton.jit(
-    do_not_specialize=["taps", "below", "N", "size_class"], do_not_specialize_on_alignment=["offsets"]
-)
+@triton.jit(do_not_specialize=["taps", "below", "N", "size_class"], do_not_specialize_on_alignment=["offsets"])
 def backward_layer(
     grad, out, d_taps_above, tap_w, offsets, hidden, d_mix, d_taps, mix_w, bounds, seed, taps, below, N, size_class,
     threshold, scale, BEGIN: tl.constexpr, MIX: tl.constexpr, DROP: tl.constexpr, C: tl.constexpr, BN: tl.constexpr,
@@ -111,34 +101,21 @@ def backward_layer(
     for first in range(0, C, BN):
         columns = first + tl.arange(0, BN)
         g = _load(grad, rows, real, columns, C).to(tl.float32)
-        g = _convolve(
-            g, d_taps_above, tap_w, offsets, taps, rows, start, end, columns, True, C, BK, PRECISION
-        )
+        g = _convolve(g, d_taps_above, tap_w, offsets, taps, rows, start, end, columns, True, C, BK, PRECISION)
         _store(out, rows, real, columns, g, C)
         if BEGIN and MIX:
             if DROP:
                 g = tl.where(_kept(tl.load(seed) + below, rows, first, threshold, C, BN), g * scale, 0.0)
             _store(d_mix, rows, real, columns, g, C)
         elif BEGIN:
-            _store(
-                d_taps,
-                rows,
-                real,
-                columns,
-                tl.where(_load(hidden, rows, real, columns, C) > 0, g * scale, 0.0),
-                C,
-            )
+            _store(d_taps, rows, real, columns, tl.where(_load(hidden, rows, real, columns, C) > 0, g * scale, 0.0), C)
     if BEGIN and MIX:
         tl.debug_barrier()
         for first in range(0, C, BN):
             columns = first + tl.arange(0, BN)
             g = tl.zeros((BLOCK, BN), tl.float32)
-            g = _convolve(
-                g, d_mix, mix_w, offsets + taps, 1, rows, start, end, columns, True, C, BK, PRECISION
-            )
-            _store(
-                d_taps, rows, real, columns, tl.where(_load(hidden, rows, real, columns, C) > 0, g, 0.0), C
-            )
+            g = _convolve(g, d_mix, mix_w, offsets + taps, 1, rows, start, end, columns, True, C, BK, PRECISION)
+            _store(d_taps, rows, real, columns, tl.where(_load(hidden, rows, real, columns, C) > 0, g, 0.0), C)
 
 
 @triton.jit(do_not_specialize=["N"])

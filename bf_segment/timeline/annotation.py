@@ -113,9 +113,7 @@ class Annotation:
             actions = base_actions(interval.label) if concurrent else [interval.label]
             changes[interval.track][min(start, frames)].update(actions)
             changes[interval.track][min(end, frames)].subtract(actions)
-        return Timeline(
-            {name: _track(changes[name], frames, gap, concurrent) for name in tracks or self.tracks}, fps
-        )
+        return Timeline({name: _track(changes[name], frames, gap, concurrent) for name in tracks or self.tracks}, fps)
 
 
 def _track(changes: dict[int, Counter[str]], frames: int, gap: str | None, joint: bool) -> Track:

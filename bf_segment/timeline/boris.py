@@ -53,12 +53,7 @@ def _pair(path: Path, events: Iterable[_Event]) -> list[Interval]:
 
 
 def _annotation(
-    path: Path,
-    intervals: list[Interval],
-    points: int,
-    offset: float,
-    fps: float | None,
-    media: dict[str, Any],
+    path: Path, intervals: list[Interval], points: int, offset: float, fps: float | None, media: dict[str, Any]
 ) -> Annotation:
     if points:
         logger.info("%s: left out %d point events, which have no duration", path, points)
@@ -89,9 +84,7 @@ def read_project(path: Path, project: dict[str, Any]) -> Observations:
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"is not as BORIS writes it ({error!r})", path, f"observation '{name}'"
-            ) from None
+            raise InputError(f"is not as BORIS writes it ({error!r})", path, f"observation '{name}'") from None
         return _annotation(path, _pair(path, events), len(entry["events"]) - len(events), offset, fps, media)
 
     if not isinstance(project["observations"], dict) or not project["observations"]:
@@ -109,9 +102,7 @@ def read_export(table: Table) -> Observations:
     preamble = {column_key(row.cells[0]): row.cells[1] for row in table.preamble if len(row.cells) > 1}
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in table.rows:
-        groups[table.text(row, "observation_id") or preamble.get("observation_id", table.path.stem)].append(
-            row
-        )
+        groups[table.text(row, "observation_id") or preamble.get("observation_id", table.path.stem)].append(row)
     if not groups:
         raise InputError("the BORIS export has no events", table.path)
     return {name: partial(_exported, table, rows, preamble) for name, rows in groups.items()}
@@ -130,9 +121,7 @@ def _exported(table: Table, rows: list[Row], preamble: dict[str, str]) -> Annota
             intervals.append(Interval(start, stop, behavior, _track(subject), place))
         elif status in ("START", "STOP"):
             which = "|".join(table.text(row, column) for column in modifiers)
-            events.append(
-                _Event(table.seconds(row, "time"), subject, behavior, which, status == "START", place)
-            )
+            events.append(_Event(table.seconds(row, "time"), subject, behavior, which, status == "START", place))
         elif status != "POINT":
             raise table.error(row, f"unknown kind of event '{table.text(row, kind)}'")
 
@@ -147,6 +136,4 @@ def _exported(table: Table, rows: list[Row], preamble: dict[str, str]) -> Annota
     media = dict.fromkeys({_file_name(table.text(row, column)) for row in rows} - {"", "NA", "LIVE"})
     points = len(rows) - len(intervals) - len(events)
     intervals += _pair(table.path, events)
-    return _annotation(
-        table.path, intervals, points, stated("time_offset_s"), stated("fps", "fps_frame_s"), media
-    )
+    return _annotation(table.path, intervals, points, stated("time_offset_s"), stated("fps", "fps_frame_s"), media)

@@ -34,9 +34,7 @@ def convert(
         refuse_to_overwrite(path, annotation.path)
         if track is not None:
             if track not in annotation.tracks:
-                raise InputError(
-                    f"has no track '{track}', only {', '.join(annotation.tracks)}", annotation.path
-                )
+                raise InputError(f"has no track '{track}', only {', '.join(annotation.tracks)}", annotation.path)
             annotation = replace(annotation, intervals=[i for i in annotation.intervals if i.track == track])
         if annotation.dated:
             annotation = annotation.window(min(interval.start for interval in annotation.intervals))

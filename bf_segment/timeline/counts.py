@@ -20,11 +20,7 @@ def combination_frames(timelines: Iterable[Timeline], tracks: Sequence[str]) -> 
         chosen = [timeline.tracks[name] for name in tracks]
         labels = np.stack([track.labels for track in chosen], 1)
         starts = np.flatnonzero(np.diff(labels, axis=0, prepend=-2).any(1))
-        for row, frames in zip(
-            labels[starts].tolist(), np.diff(starts, append=len(labels)).tolist(), strict=True
-        ):
+        for row, frames in zip(labels[starts].tolist(), np.diff(starts, append=len(labels)).tolist(), strict=True):
             if min(row) >= 0:
-                counts[tuple(track.classes[label] for track, label in zip(chosen, row, strict=True))] += (
-                    frames
-                )
+                counts[tuple(track.classes[label] for track, label in zip(chosen, row, strict=True))] += frames
     return counts

@@ -25,31 +25,19 @@ class SegmentEvents:
         for name, track in piece.tracks.items():
             starts, _, labels = runs(track.labels)
             changes = [
-                (start, track.actions(label))
-                for start, label in zip(starts.tolist(), labels.tolist(), strict=True)
+                (start, track.actions(label)) for start, label in zip(starts.tolist(), labels.tolist(), strict=True)
             ]
             for start, actions in changes + [(len(piece), [])] * last:
                 events += self._change(name, piece.first_frame + start, actions, piece.fps)
         return sorted(events, key=lambda event: event.get("end_frame", event["start_frame"]))
 
-    def _change(
-        self, track: str, frame: int, actions: list[str], fps: float | None
-    ) -> Iterator[dict[str, Any]]:
+    def _change(self, track: str, frame: int, actions: list[str], fps: float | None) -> Iterator[dict[str, Any]]:
         def event(kind: str, label: str, start: int) -> dict[str, Any]:
-            return {
-                "event": kind,
-                "track": track,
-                "label": label,
-                "start_frame": start,
-                "start_s": seconds(start, fps),
-            }
+            return {"event": kind, "track": track, "label": label, "start_frame": start, "start_s": seconds(start, fps)}
 
         running = self._open.setdefault(track, {})
         for label in [label for label in running if label not in actions]:
-            yield event("close", label, running.pop(label)) | {
-                "end_frame": frame,
-                "end_s": seconds(frame, fps),
-            }
+            yield event("close", label, running.pop(label)) | {"end_frame": frame, "end_s": seconds(frame, fps)}
         for label in actions:
             if label not in running:
                 running[label] = frame

@@ -145,9 +145,7 @@ def concatenate(pieces: Sequence[Timeline]) -> Timeline:
     def join(parts: list[Track]) -> Track:
         known = [part.probabilities for part in parts if part.probabilities is not None]
         probabilities = np.concatenate(known) if len(known) == len(parts) else None
-        return replace(
-            parts[0], labels=np.concatenate([p.labels for p in parts]), probabilities=probabilities
-        )
+        return replace(parts[0], labels=np.concatenate([p.labels for p in parts]), probabilities=probabilities)
 
     tracks = {name: join([piece.tracks[name] for piece in pieces]) for name in pieces[0].tracks}
     return replace(pieces[0], tracks=tracks)

@@ -14,17 +14,7 @@ from bf_segment.timeline.model import DEFAULT_TRACK
 logger = logging.getLogger(__name__)
 
 RESULT_TITLE = "### Frame level recognition: ###"
-LABEL_COLUMNS = (
-    "label",
-    "labels",
-    "action",
-    "activity",
-    "gesture",
-    "phase",
-    "behavior",
-    "behaviour",
-    "class",
-)
+LABEL_COLUMNS = ("label", "labels", "action", "activity", "gesture", "phase", "behavior", "behaviour", "class")
 _INTERVAL = re.compile(r'"?(\d{1,18})"?\s*([\s,;])\s*"?(\d{1,18})"?\s*[\s,;]\s*"?([^\t,;"]+?)"?[\s,;]*')
 
 
@@ -51,7 +41,9 @@ def read_label_lines(path: Path, lines: Sequence[str]) -> Annotation:
         return from_labels(path, enumerate(" ".join(line for _, line in rows[1:]).split()), "frame")
     if len(rows) > 1 and column_key(rows[0][1]) in LABEL_COLUMNS and rows[0][1] != rows[1][1]:
         rows = rows[1:]
-    annotation = from_labels(path, rows)
+    if rows and rows[0][1].startswith("WEBVTT"):
+        raise InputError("is WebVTT, which can be written but not read; use CSV or JSON", path)
+    annotation = from_labels(path, ((number, line.strip('"')) for number, line in rows))
     for interval in annotation.intervals:
         if re.search(r"[\t;,\0]|^[\d.:]+\s+[\d.:]+(\s|$)", interval.label):
             cause = "has several columns but no header that names them, such as start_s,end_s,label"
@@ -70,9 +62,7 @@ def read_intervals(path: Path, lines: Sequence[str], first_frame: int | None = N
         if match := _INTERVAL.fullmatch(line):
             matches.append((number, match))
         elif matches or line[0].isdigit():  # otherwise a title
-            raise InputError(
-                f"expected 'start end label' in frames, not '{line[:60]}'", path, f"line {number}"
-            )
+            raise InputError(f"expected 'start end label' in frames, not '{line[:60]}'", path, f"line {number}")
     if not matches:
         raise InputError("has no rows of 'start end label'", path)
     if first_frame is None:

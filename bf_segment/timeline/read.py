@@ -79,9 +79,7 @@ def _read_json_segments(path: Path, document: dict[str, Any]) -> Annotation:
         columns.pop()
     rows = [Row(n, [str(segment.get(key, "")) for key in columns]) for n, segment in enumerate(segments, 1)]
     try:
-        return replace(
-            table_formats.read_segments(Table(path, "", columns, rows, [])), fps=document.get("fps")
-        )
+        return replace(table_formats.read_segments(Table(path, "", columns, rows, [])), fps=document.get("fps"))
     except InputError as error:
         raise InputError(error.cause, path, str(error.place).replace("line", "segment")) from None
 

@@ -11,11 +11,7 @@ from bf_segment.timeline.plain_formats import LABEL_COLUMNS
 CHOLEC80_FPS = 25.0
 _TRACK_COLUMNS = ("track", "team", "subject")
 _STARTS, _ENDS = ("start", "begin", "onset"), ("end", "stop", "offset")
-_UNITS = {
-    "frames": ("_frame", "_frames"),
-    "seconds": ("_s", "_sec", "_seconds", "_time_s"),
-    "unstated": ("", "_time"),
-}
+_UNITS = {"frames": ("_frame", "_frames"), "seconds": ("_s", "_sec", "_seconds", "_time_s"), "unstated": ("", "_time")}
 
 
 def _bounds(columns: set[str], unit: str) -> tuple[str, str] | None:
@@ -50,17 +46,11 @@ def read_segments(table: Table) -> Annotation:
         for column in filter(None, (label, track)):
             if not table.text(row, column):
                 raise table.error(row, f"the {column} is empty")
-        return Interval(
-            start, end, table.text(row, label), table.text(row, track) or DEFAULT_TRACK, f"line {row.line}"
-        )
+        return Interval(start, end, table.text(row, label), table.text(row, track) or DEFAULT_TRACK, f"line {row.line}")
 
     intervals = [interval(row) for row in table.rows]
     annotation = Annotation(
-        table.path,
-        intervals,
-        in_seconds=not in_frames,
-        concurrent=track == "team",
-        dated=any(map(is_date, cells)),
+        table.path, intervals, in_seconds=not in_frames, concurrent=track == "team", dated=any(map(is_date, cells))
     )
     if in_frames and in_seconds and intervals and table.text(table.rows[0], in_seconds[1]):
         return replace(annotation, fps=_implied_rate(table, intervals, in_seconds))
@@ -77,9 +67,7 @@ def _implied_rate(table: Table, intervals: list[Interval], columns: tuple[str, s
     fps = next(rate for rate in plain if rate and abs(frames / rate - seconds) < 0.00501)
     for row, interval, (start, end) in zip(table.rows, intervals, times, strict=True):
         if max(abs(start - interval.start / fps), abs(end - interval.end / fps)) > max(1 / fps, 0.011):
-            raise table.error(
-                row, f"its frames and seconds disagree at {fps:g} fps; correct or delete one kind"
-            )
+            raise table.error(row, f"its frames and seconds disagree at {fps:g} fps; correct or delete one kind")
     return float(fps)
 
 
@@ -102,6 +90,4 @@ def read_frame_rows(table: Table) -> Annotation:
         else:
             intervals.append(Interval(frame, frame + step, label, DEFAULT_TRACK, f"line {row.line}"))
     fps = CHOLEC80_FPS if table.path.stem.endswith("-phase") else None  # as in video01-phase.txt
-    return Annotation(
-        table.path, [i for i in intervals if i.label], fps=fps, complete=bool(intervals[-1].label)
-    )
+    return Annotation(table.path, [i for i in intervals if i.label], fps=fps, complete=bool(intervals[-1].label))

@@ -75,9 +75,7 @@ def _vtt(timeline: Timeline) -> str:
 
 def _frame_names(timeline: Timeline) -> list[str]:
     if len(timeline.tracks) > 1:
-        raise InputError(
-            f"a label a frame cannot hold {len(timeline.tracks)} tracks; write CSV, or use --track"
-        )
+        raise InputError(f"a label a frame cannot hold {len(timeline.tracks)} tracks; write CSV, or use --track")
     if (gaps := np.flatnonzero(timeline.labels == UNLABELLED)).size:
         raise InputError(f"frame {gaps[0]} is unlabelled; name a class for gaps with --gap")
     return [timeline.classes[label] for label in timeline.labels.tolist()]

@@ -13,9 +13,7 @@ from bf_segment.video.reader import Video
 T = TypeVar("T")
 
 
-def pixel_batches(
-    video: Video, fps: float, stride: int, size: int, batch: int
-) -> Iterator[tuple[np.ndarray, int]]:
+def pixel_batches(video: Video, fps: float, stride: int, size: int, batch: int) -> Iterator[tuple[np.ndarray, int]]:
     """Every `stride`-th frame at `fps` in (n, size, size, 3) batches, each with the frames it stands for."""
     pixels, covered = np.empty((batch, size, size, 3), np.uint8), 0
     for frame in video.sampled(fps):

@@ -1,11 +1,11 @@
 """Frames as JPEG files, for training in random order: seeking in a video is not exact."""
 
-import os
 import shutil
 from pathlib import Path
 
 from PIL import Image
 
+from bf_segment.files import partial_path
 from bf_segment.video.reader import Video
 
 FILE_NAME = "{:08}.jpg"
@@ -15,8 +15,8 @@ def cache_frames(source: Path, folder: Path, fps: float, stride: int, size: int)
     """Write every `stride`-th frame under its number. The folder appears whole or not at all."""
     if folder.is_dir():
         return
-    partial = folder.with_name(f".{folder.name}.{os.getpid()}.partial")
-    partial.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(folder)
+    partial.mkdir(exist_ok=True)
     try:
         for number, frame in enumerate(Video(source, fps).sampled(fps)):
             if number % stride == 0:

@@ -39,9 +39,7 @@ def resize(pixels: np.ndarray, size: int | None) -> np.ndarray:
     """Scale RGB pixels as decoded frames are scaled."""
     if size is None or pixels.shape[:2] == (size, size):
         return pixels
-    return _to_rgb(
-        VideoReformatter(), av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"), size
-    )
+    return _to_rgb(VideoReformatter(), av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"), size)
 
 
 def _read_picture(path: Path, size: int | None) -> np.ndarray:
@@ -78,9 +76,7 @@ class Video:
 
     @cached_property
     def _pictures(self) -> list[Path]:
-        found = (
-            p for p in Path(self.source).iterdir() if p.suffix.lower() in IMAGE_SUFFIXES and p.name[0] != "."
-        )
+        found = (p for p in Path(self.source).iterdir() if p.suffix.lower() in IMAGE_SUFFIXES and p.name[0] != ".")
         return sorted(found, key=lambda path: natural_order(path.name))
 
     @cached_property
@@ -106,9 +102,7 @@ class Video:
                         stamps.append(None if packet.pts is None else float(packet.pts * stream.time_base))
             clock = _Clock(container, stream)
             known = sorted(stamp for stamp in stamps if stamp is not None)
-            times = [
-                clock.time(stamp) for stamp in (known if len(known) == len(stamps) else [None] * len(stamps))
-            ]
+            times = [clock.time(stamp) for stamp in (known if len(known) == len(stamps) else [None] * len(stamps))]
             self._check_whole(clock)
             return np.array(times)
 

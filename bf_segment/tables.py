@@ -4,12 +4,13 @@ import csv
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from bf_segment.errors import InputError
 
@@ -51,6 +52,19 @@ def column_key(title: str) -> str:
     'start_s'
     """
     return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
+
+
+def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that may be one, typed in two ways.
+
+    >>> lookalikes(["tie", "cut", "Tie."])
+    ('tie', 'Tie.')
+    """
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(" ".join(normalize("NFKC", name).casefold().split()).rstrip("."), name)) != name:
+            return first, name
+    return None
 
 
 def as_text_cell(text: str) -> str:
@@ -122,7 +136,7 @@ class Table:
         if any(row.cells[len(self.columns) :]):
             raise self.error(row, f"{len(row.cells)} cells, but the header has {len(self.columns)}")
         index = self.columns.index(column) if column in self.columns else len(row.cells)
-        cell = row.cells[index] if index < len(row.cells) else ""
+        cell = normalize("NFC", row.cells[index]) if index < len(row.cells) else ""
         return cell[1:] if self.delimiter and cell.startswith("'") and _FORMULA.match(cell) else cell
 
     def seconds(self, row: Row, column: str) -> float:

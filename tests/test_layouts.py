@@ -133,6 +133,10 @@ FAULTS = [
         lambda root: shutil.copy(root / "features" / "P0_0.npy", root / "features" / "P3_0.npy"),
         ["P0_0", "P3_0", "same content"],
     ),
+    (
+        lambda root: (root / "annotations" / "P4_0.txt").write_text("Tie\n" * 90),
+        ["P4_0.txt, line 1", "the class 'tie'"],
+    ),
     (listed_twice, ["P0_0 is a test recording", "also in"]),
 ]
 

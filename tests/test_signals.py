@@ -30,6 +30,7 @@ def test_whitespace_trailing_delimiters_and_columns_by_name(tmp_path):
     np.testing.assert_allclose(read(tmp_path, "   1.5   -2\n  0.25 1e-3\n7 8"), VALUES)
     np.testing.assert_allclose(read(tmp_path, TABLES["header"].replace("\n", ",\n")), VALUES)
     np.testing.assert_allclose(read(tmp_path, TABLES["timed"], columns=("Y", "x")), np.fliplr(VALUES))
+    np.testing.assert_allclose(read(tmp_path, TABLES["timed"].replace("y\n", "y\ns,m,mm\n")), VALUES)
     assert read(tmp_path, "0,1,2\n5,6,7.5\n").tolist() == [[5, 6, 7.5]]
 
 
@@ -54,6 +55,7 @@ def test_faster_rows_are_sampled_by_looking_back(tmp_path):
         ("x,y\n", {}, "no rows of numbers"),
         ("time,sensor\n1,door\n", {}, "--fps"),
         ("time,sensor,value\n1,door,ajar\n", {"fps": 1}, "line 2: the value 'ajar'"),
+        ("time,sensor\n1,door\n2,Door\n", {"fps": 1}, "'door' and 'Door' one sensor"),
         ("time,sensor,value\n1e12,door,on\n", {"fps": 1}, "line 2: its time is outside"),
         ("time,sensor,value\n2,door,on\n1,tap,on\n2,door,off\n", {"fps": 1}, "line 4: 'door' has two values"),
     ],

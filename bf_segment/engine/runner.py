@@ -79,7 +79,8 @@ def _naming_wrong_settings(cfg: Config) -> Iterator[None]:
 @contextmanager
 def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator[Any]:
     """A Runner for a resolved config. Any number may come and go in one process."""
-    cfg = cfg.copy()
+    # The Runner prints its config several times, and the formatter can take seconds over one long path.
+    cfg = Config(cfg.to_dict(), cfg_text=" ", filename=cfg.filename, format_python_code=False)
     name = f"run-{uuid.uuid4().hex[:8]}"  # loggers and visualizers are kept by name for the life of a process
     cfg.experiment_name, cfg.visualizer = (name, {**cfg.get("visualizer", {"type": "Visualizer"}), "name": name})
     if cfg.get("launcher", "none") != "none" and not torch.cuda.is_available():

@@ -15,7 +15,7 @@ from bf_segment.layouts.example import Example, array_widths, describe, load_exa
 from bf_segment.layouts.spec import ALL, DataSpec, Split
 from bf_segment.signals import Expected
 from bf_segment.signals.arrays import read_note
-from bf_segment.tables import iter_lines
+from bf_segment.tables import iter_lines, lookalikes
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.model import base_actions, natural_order
 from bf_segment.timeline.plain_formats import filled
@@ -149,6 +149,7 @@ class Corpus:
             self._annotations[name] = replace(
                 annotation, intervals=[i for i in annotation.intervals if i.track in tracks]
             )
+        self._check_spelling("track", lambda interval: interval.track)
         teams = any(annotation.concurrent for annotation in self._annotations.values())
         concurrent = teams if self.spec.concurrent is None else self.spec.concurrent
         self.spec = replace(self.spec, concurrent=concurrent and self.layout == "folder")  # no other can overlap
@@ -204,6 +205,7 @@ class Corpus:
             self.classes[track] = tuple(sorted(used, key=natural_order))
             mapping = self.catalog.mappings.get(track) or self.catalog.mappings.get("")
             if mapping is None or not mapping.exists():
+                self._check_spelling("class", lambda interval, track=track: interval.label * (interval.track == track))
                 continue
             with self._noting():
                 known = read_mapping(mapping)
@@ -217,6 +219,15 @@ class Corpus:
                         if not (self.spec.concurrent and base_actions(label) <= set(known)):
                             cause = f"unknown class '{label}' ({mapping.name} has {known[0]} to {known[-1]})"
                             self.problems.append(annotation.error(interval, cause))
+
+    def _check_spelling(self, kind: str, name_of: Callable[..., str]) -> None:
+        where = {name_of(interval): (own, interval) for own in self._annotations.values() for interval in own.intervals}
+        if twins := lookalikes(where):
+            annotation, interval = where[twins[1]]
+            remedy = "spell it one way" + ", or list both in mapping.txt" * (kind == "class")
+            self.problems.append(
+                annotation.error(interval, f"'{twins[1]}' looks like the {kind} '{twins[0]}'; {remedy}")
+            )
 
     def _check_extractor(self) -> None:
         """All features must come from one extractor, and it must not have trained on a held-out recording."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bf_segment.errors import InputError
 from bf_segment.signals.model import MAX_VALUE, PIECE_VALUES, Expected, Signals
-from bf_segment.tables import Row, Table, is_date
+from bf_segment.tables import Row, Table, is_date, lookalikes
 from bf_segment.timeline.model import MAX_FRAMES, natural_order
 
 logger = logging.getLogger(__name__)
@@ -56,6 +56,8 @@ def open_log(table: Table, expected: Expected) -> Signals:
             raise table.error(row, f"'{name}' has two values at this time, and unsorted rows do not say which is last")
         events[name].append(event)
 
+    if twins := lookalikes([*(expected.columns or ()), *events]):
+        raise InputError("are '{}' and '{}' one sensor? Spell it one way".format(*twins), table.path)
     columns = expected.columns or tuple(sorted(events, key=natural_order))
     if not set(columns) & set(events):
         raise InputError(f"has none of the sensors that the model reads, such as '{columns[0]}'", table.path)

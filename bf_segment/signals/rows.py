@@ -40,6 +40,20 @@ def _is_number(cell: str) -> bool:
     return True
 
 
+def _header(rows: list[list[str]], cells: int, filled: int) -> list[str] | None:
+    """Of the last rows above the numbers, the one that names the columns, and not a title or their units."""
+
+    def merit(row: list[str]) -> tuple[bool, int]:
+        keys = set(map(column_key, row))
+        return bool(keys & TIME_COLUMNS.keys()), len(keys - {""})
+
+    return max(
+        (row for row in reversed(rows) if len(row) == cells and 2 * sum(map(bool, row)) > filled),
+        key=merit,
+        default=None,
+    )
+
+
 class RowReader:
     """Finds the header, if any, then turns lines into frames. It never reads past the line it needs."""
 
@@ -74,18 +88,16 @@ class RowReader:
             raise InputError(cause, name, f"line {first[0]}")
 
     def _find_start(self, lines: Iterator[Line]) -> tuple[list[str] | None, Line]:
-        before: str | None = None
+        before: list[str] = []
         for line in islice(lines, HEADER_WITHIN):
             delimiter = _delimiter(line[1])
             cells = _split(line[1], delimiter)
             filled = [cell for cell in cells if cell]
             numbers = sum(_is_number(cell) or bool(re.match(r"\d+[:-]\d\d[:.,-]\d", cell)) for cell in filled)
-            counting = before is None and len(filled) > 2 and filled == [str(i) for i in range(len(filled))]
+            counting = not before and len(filled) > 2 and filled == [str(i) for i in range(len(filled))]
             if 2 * numbers > len(filled) and not counting:  # pandas numbers the columns that have no name
-                header = [] if before is None else _split(before, delimiter)
-                named = len(header) == len(cells) and 2 * sum(map(bool, header)) > len(filled)
-                return header if named else None, line
-            before = line[1]
+                return _header([_split(text, delimiter) for text in before[-3:]], len(cells), len(filled)), line
+            before.append(line[1])
         raise InputError("has no rows of numbers", self.name)
 
     def _seconds(self, line: Line) -> float:

@@ -6,5 +6,5 @@ model = dict(
     head=dict(w_max=None),
     augmentation=dict(stretch=0.2, crop_s=3600, gain=0.2),
 )
-train_cfg = dict(max_epochs=60, val_interval=5)
+train_cfg = dict(max_epochs=150, val_interval=10)
 default_hooks = dict(checkpoint=dict(save_best="joint_accuracy"))

@@ -26,8 +26,9 @@ def prepare(scale):
     np.savetxt("long.csv", values, "%.4f", ",")
     Path("long.txt").write_text("".join(f"G{label}\n" for label in np.arange(HOUR * scale) // 130 % 6))
     write_folder(Path("set"), people=10 * scale, frames=6000)
-    model = twins(width=36)[1]
-    write_checkpoint({"model": model.config, "state_dict": model.state_dict()}, "model.pth")
+    for name, channels in ("model.pth", 128), ("narrow.pth", 8):
+        model = twins(36, channels)[1]
+        write_checkpoint({"model": model.config, "state_dict": model.state_dict()}, name)
     clip(None, 300 * scale, Path("clip.mp4"))
     extractor = load_extractor("resnet10t", 64, pretrained=False).extractor
     weights = extractor.network.state_dict(prefix="backbone.")
@@ -49,7 +50,7 @@ COMMANDS = {
     "export": "export model.pth model.onnx",
     "predict: 1 or 10 hours, paper's size": "predict model.pth long.npy --out out.csv",
     "stream: the same": "stream model.pth long.npy",
-    "predict: the same from CSV": "predict model.pth long.csv --out out.csv",
+    "predict: as long a CSV, 8 channels": "predict narrow.pth long.csv --out out.csv",
     "extract: 300 or 3,000 frames": "extract clip.mp4 features --extractor frames.pth",
 }
 

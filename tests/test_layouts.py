@@ -190,6 +190,7 @@ def test_dated_logs_and_annotations_line_up(tmp_path):
 def test_no_data_says_how_to_get_some_and_two_readings_are_refused(cli, folder):
     assert_refused(cli("train", "bf_mstcn_wmax3"), "data/suturing", "bf-segment demo")
     assert_refused(cli("train", "bf_mstcn_wmax3", "--data-root", folder, "--fold", 9), "no fold 9")
+    assert_refused(cli("check", folder, "--exclude", "P9_9"), "no recording 'P9_9'")
     assert_refused(cli("check", folder, "--tracks", "feet"), "no track 'feet'")
     (folder / "groundTruth").mkdir()
     assert_refused(cli("check", folder), "mstcn or the folder", "--layout")

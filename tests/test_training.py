@@ -143,6 +143,7 @@ def test_fine_tuning_keeps_the_classes_that_carry_over(cli, trained, tmp_path):
     )
     for key in "head.network.stages.0.taps", "backbone.scale":
         torch.testing.assert_close(new[key], old[key])
+    assert_refused(cli(*training(other, "x", *flags[:2])), "backbone.normalize='robust'")
     assert_refused(cli(*training(other, "x", *flags, **{"model.head.channels": 8})), "does not fit")
 
 

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from bf_segment.engine.checkpoint import read_checkpoint
 from bf_segment.errors import InputError
 from bf_segment.files import StrPath, atomic_path, write_text
-from bf_segment.layouts.example import content_digest
+from bf_segment.layouts.cache import content_digest
 from bf_segment.models.parts import weights_digest
 from bf_segment.models.timm_backbone import Extractor, create_network
 from bf_segment.signals.arrays import NOTE_VERSION, array_shape, note_path, read_note

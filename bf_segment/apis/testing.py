@@ -63,7 +63,7 @@ def _segmentor_config(cfg: Config, stored: dict[str, Any], checkpoint: StrPath) 
         pixels.use_features(cfg, corpus, load_extractor(checkpoint), model.backbone.stride, Path(checkpoint).parent)
         corpus = Corpus(data_spec(cfg)).checked()
     _check_fit(model, corpus, checkpoint)
-    if backend := cfg.model.get("head", {}).get("backend"):
+    if "backend" in model.config["head"] and (backend := cfg.model.get("head", {}).get("backend")):
         model.config["head"]["backend"] = backend
     cfg.model = model.config | {"tracks": [[name, list(classes)] for name, classes in model.tracks.items()]}
     attach_data(cfg, corpus)

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from bf_segment.apis import import_weights
-    from bf_segment.layouts.corpus import read_mapping
+    from bf_segment.layouts.vocabulary import read_mapping
 
     refuse_to_overwrite(args.target, args.source)
     classes = read_mapping(args.mapping) if args.mapping else None

@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from bf_segment.cli import options
 from bf_segment.errors import InputError
@@ -58,7 +59,7 @@ def run(args: Namespace) -> int:
     finally:
         tell(stream.flush(), last=True)
 
-    figures = {"delay_frames": model.delay_frames, "fps": model.fps, **meter.summary()}
+    figures: dict[str, Any] = {"delay_frames": model.delay_frames, "fps": model.fps, **meter.summary()}
     if args.json:
         print(json.dumps(figures | {"measured_delay_frames": model.measure_delay()}))
     elif meter.frames:

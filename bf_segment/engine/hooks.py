@@ -51,7 +51,7 @@ class PrepareSegmentorHook(Hook):
         if runner._resume or not training or not isinstance(model, ActionSegmentor):
             return
         for key in "differences", "normalize", "stride":
-            given = checkpoint["model"]["backbone"].get(key, getattr(model.backbone, key))
+            given = checkpoint["model"]["backbone"][key]
             if given != getattr(model.backbone, key):
                 raise InputError(
                     f"was trained with backbone.{key}={given!r}; set the same to fine-tune it", runner._load_from

@@ -1,10 +1,12 @@
 """What has been read stays in memory, up to a budget, for as long as its file does not change."""
 
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import psutil
 from cachetools import LRUCache, cached
 
@@ -43,3 +45,19 @@ annotations_in = by_file(read_annotations)
 
 def annotation_file(path: Path, format: str) -> Annotation:
     return annotations_in(path, format)[path.stem]()
+
+
+@by_file
+def _file_digest(path: Path) -> int:
+    digest = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            digest = zlib.crc32(block, digest)
+    return digest
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of every file in a folder."""
+    files = sorted(child for child in path.iterdir() if child.is_file()) if path.is_dir() else [path]
+    digests = np.array([_file_digest(file) for file in files], np.uint32)
+    return f"{sum(file.stat().st_size for file in files)}-{zlib.crc32(digests.data):08x}"

@@ -1,37 +1,23 @@
 """A data set opened and checked: every recording, the classes, and one fold's split."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bf_segment.errors import InputError
 from bf_segment.layouts import splits
+from bf_segment.layouts.consensus import consensus
 from bf_segment.layouts.detect import LAYOUTS, detect_layout
-from bf_segment.layouts.example import Example, array_widths, describe, load_example
+from bf_segment.layouts.example import Example, load_example
 from bf_segment.layouts.spec import ALL, DataSpec, Split
-from bf_segment.signals import Expected
+from bf_segment.layouts.vocabulary import first_uses, misspelt, read_mapping, unknown_classes
 from bf_segment.signals.arrays import read_note
-from bf_segment.tables import iter_lines, lookalikes
 from bf_segment.timeline.annotation import Annotation
-from bf_segment.timeline.model import base_actions, natural_order
-from bf_segment.timeline.plain_formats import filled
+from bf_segment.timeline.model import DEFAULT_TRACK, UNLABELLED, natural_order
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"
-
-
-def read_mapping(path: Path) -> tuple[str, ...]:
-    """Lines of `number name`, in the order of their numbers."""
-    classes: dict[str, int] = {}
-    for number, line in filled(iter_lines(path)):
-        index, name = [*line.split(maxsplit=1), ""][:2]
-        if not index.isdecimal() or not name or name in classes:
-            raise InputError("expected a number and a class that is not yet listed", path, f"line {number}")
-        classes[name] = int(index)
-    return tuple(sorted(classes, key=classes.__getitem__))
 
 
 class Corpus:
@@ -50,16 +36,15 @@ class Corpus:
         self._split_up(lone_ok)
         self._annotations = self._each(self._annotate, list(self._files))
         self._settle_tracks()
-        self.expected = self._expected()
-        self.examples = self._each(self._load, [name for name in self._annotations if name in self._files])
-        self._check_classes()
+        self.expected = consensus(((self._files[n], own) for n, own in self._annotations.items()), self.catalog, spec)
+        if self.fps is None and self.modality == "video":
+            self.checked()
+            raise InputError("no video states a frame rate; give one with --fps", spec.root)
+        self.examples: dict[str, Example] = self._each(self._load, list(self._annotations))
+        self.classes: dict[str, tuple[str, ...]] = self._each(self._classes, self.catalog.tracks)
         self._check_extractor()
         self.problems += self.shared_recordings(self.fold) if isinstance(self.fold, int) else []
-        if trimmed := [example.surplus for example in self.examples.values() if example.surplus]:
-            self.notes.append(
-                f"Trimmed {len(trimmed)} recordings to the shorter of features and labels, "
-                f"which differ by {min(map(abs, trimmed))} to {max(map(abs, trimmed))} frames."
-            )
+        self._note_lengths()
 
     def checked(self) -> "Corpus":
         if self.problems:
@@ -83,24 +68,21 @@ class Corpus:
             digest.update(repr((example.name, example.participant, example.digest, example.timeline.segments)).encode())
         return digest.hexdigest()[:16]
 
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.problems.append(error)
-        except OSError as error:
-            self.problems.append(InputError(error.strerror or str(error), error.filename))
-
     def _each(self, read: Callable[[str], Any], names: list[str]) -> dict[str, Any]:
         found = {}
         for name in names:
-            with self._noting():
+            try:
                 found[name] = read(name)
+            except InputError as error:
+                self.problems.append(error)
+            except OSError as error:
+                self.problems.append(InputError(error.strerror or str(error), error.filename))
         return found
 
     def _split_up(self, lone_ok: bool) -> None:
         spec, entries = self.spec, self.catalog.entries
+        for name in set(spec.exclude) - entries.keys() - self.catalog.other_names:
+            raise InputError(f"has no recording '{name}' to exclude", spec.root)
         people = {name: entry.participant for name, entry in entries.items() if name not in spec.exclude}
         folds = self.catalog.folds or splits.grouped_folds(people, spec.folds)
         self.fold = (
@@ -141,53 +123,18 @@ class Corpus:
         return annotation
 
     def _settle_tracks(self) -> None:
-        used = {interval.track for annotation in self._annotations.values() for interval in annotation.intervals}
-        found = sorted(used, key=natural_order)
+        uses = first_uses(self._annotations.values())
+        found = sorted(uses, key=natural_order)
+        self.problems += misspelt(uses, "track")
         tracks = self.catalog.tracks or (found if self.problems else self.spec.chosen_tracks(found, found))
         self.catalog.tracks = tracks
-        for name, annotation in self._annotations.items():
-            self._annotations[name] = replace(
-                annotation, intervals=[i for i in annotation.intervals if i.track in tracks]
-            )
-        self._check_spelling("track", lambda interval: interval.track)
+        for name, own in self._annotations.items():
+            self._annotations[name] = replace(own, intervals=[i for i in own.intervals if i.track in tracks])
         teams = any(annotation.concurrent for annotation in self._annotations.values())
         concurrent = teams if self.spec.concurrent is None else self.spec.concurrent
         self.spec = replace(self.spec, concurrent=concurrent and self.layout == "folder")  # no other can overlap
-        for track in self.catalog.tracks:
-            if track not in used and not self.problems:
-                self.problems.append(InputError(f"track '{track}' has no label in any recording", self.spec.root))
-        if not self.catalog.tracks and not self.problems:
-            self.problems.append(InputError("no annotation has a label", self.spec.root))
-
-    def _expected(self) -> Expected:
-        """The width, columns and rate that most recordings have. Faults are left for `_load` to report."""
-        fps, widths, rates, logged = self.catalog.fps, Counter[int](), Counter[float](), set[str]()
-        headers = Counter[tuple[str, ...]]()
-        for name, annotation in self._annotations.items():
-            path, rate = self._files[name], None
-            with suppress(InputError, OSError):
-                if self.modality == "video" and not self.spec.features:
-                    from bf_segment.video.reader import Video
-
-                    rate = Video(path, fps or annotation.fps).fps
-                elif path.suffix.lower() == ".npy":
-                    note = read_note(path)
-                    rate = note["fps"] if note else None
-                    labelled = annotation.length(fps or rate or annotation.fps) if annotation.complete else 0
-                    widths.update([note["width"]] if note else array_widths(path, labelled))
-                else:
-                    table = describe(path, self.catalog.open, fps or annotation.fps)
-                    rate = table.fps
-                    logged.update(table.columns or () if table.events else ())
-                    headers.update([table.columns] if table.columns else [])
-                    widths[table.width] += 1
-            rates.update([rate or annotation.fps] if rate or annotation.fps else [])
-        columns = tuple(self.spec.columns or sorted(logged, key=natural_order)) or _commonest(headers)
-        fps = fps or _commonest(rates)
-        if fps is None and self.modality == "video":
-            self.checked()
-            raise InputError("no video states a frame rate; give one with --fps", self.spec.root)
-        return Expected(len(columns) if columns else _commonest(widths), columns, fps)
+        if not self.problems and (empty := [track for track in tracks or [DEFAULT_TRACK] if track not in uses]):
+            self.problems.append(InputError(f"track '{empty[0]}' has no label in any recording", self.spec.root))
 
     def _load(self, name: str) -> Example:
         annotation = self._annotations[name]
@@ -197,36 +144,28 @@ class Corpus:
         features = None if self.modality == "video" and not self.spec.features else self._files[name]
         return load_example(name, annotation, self.catalog, self.spec, self.expected, features)
 
-    def _check_classes(self) -> None:
-        """`classes` follows the mapping file where there is one, and otherwise has every name in use."""
-        self.classes: dict[str, tuple[str, ...]] = {}
-        for track in self.catalog.tracks or []:
-            used = {name for example in self.examples.values() for name in example.timeline.tracks[track].classes}
-            self.classes[track] = tuple(sorted(used, key=natural_order))
-            mapping = self.catalog.mappings.get(track) or self.catalog.mappings.get("")
-            if mapping is None or not mapping.exists():
-                self._check_spelling("class", lambda interval, track=track: interval.label * (interval.track == track))
-                continue
-            with self._noting():
-                known = read_mapping(mapping)
-                if not self.spec.concurrent:
-                    self.classes[track] = tuple(dict.fromkeys([*known, *filter(None, [self.spec.gap])]))
-                for annotation in self._annotations.values():
-                    strangers = {
-                        i.label: i for i in annotation.intervals[::-1] if i.track == track and i.label not in known
-                    }
-                    for label, interval in strangers.items():
-                        if not (self.spec.concurrent and base_actions(label) <= set(known)):
-                            cause = f"unknown class '{label}' ({mapping.name} has {known[0]} to {known[-1]})"
-                            self.problems.append(annotation.error(interval, cause))
+    def _classes(self, track: str) -> tuple[str, ...]:
+        """Those of the mapping file where there is one, and otherwise every name in use."""
+        mapping = self.catalog.mappings.get(track) or self.catalog.mappings.get("")
+        annotations, joint = self._annotations.values(), bool(self.spec.concurrent)
+        if mapping is None or not mapping.exists():
+            self.problems += misspelt(first_uses(annotations, track), "class")
+        else:
+            self.problems += unknown_classes(annotations, track, mapping, joint)
+            if not joint:
+                return tuple(dict.fromkeys([*read_mapping(mapping), *filter(None, [self.spec.gap])]))
+        used = {name for example in self.examples.values() for name in example.timeline.tracks[track].classes}
+        return tuple(sorted(used, key=natural_order))
 
-    def _check_spelling(self, kind: str, name_of: Callable[..., str]) -> None:
-        where = {name_of(interval): (own, interval) for own in self._annotations.values() for interval in own.intervals}
-        if twins := lookalikes(where):
-            annotation, interval = where[twins[1]]
-            remedy = "spell it one way" + ", or list both in mapping.txt" * (kind == "class")
-            self.problems.append(
-                annotation.error(interval, f"'{twins[1]}' looks like the {kind} '{twins[0]}'; {remedy}")
+    def _note_lengths(self) -> None:
+        if trimmed := [abs(example.surplus) for example in self.examples.values() if example.surplus]:
+            apart = f"which differ by {min(trimmed)} to {max(trimmed)} frames"
+            self.notes.append(f"Trimmed {len(trimmed)} recordings to the shorter of features and labels, {apart}.")
+        labels = [track.labels for example in self.examples.values() for track in example.timeline.tracks.values()]
+        share = sum(int((own == UNLABELLED).sum()) for own in labels) / max(1, sum(map(len, labels)))
+        if share > 0.1:
+            self.notes.append(
+                f"{share:.0%} of the frames have no label and are ignored; --gap NAME makes them a class."
             )
 
     def _check_extractor(self) -> None:
@@ -261,7 +200,3 @@ class Corpus:
             )
             for name, side, other, other_side in splits.shared(self.folds[fold], people)
         ]
-
-
-def _commonest(counts: Counter[Any]) -> Any:
-    return max(counts, key=counts.__getitem__, default=None)

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bf_segment.errors import InputError
-from bf_segment.layouts.cache import array_by_file, by_file
+from bf_segment.layouts.cache import array_by_file, by_file, content_digest
 from bf_segment.layouts.spec import Catalog, DataSpec
 from bf_segment.signals import Expected, Signals
-from bf_segment.signals.arrays import array_shape
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.model import Timeline, tolerance_frames
 
@@ -116,26 +115,3 @@ def load_example(
         raise InputError(f"{cause}; check the frame rate, or raise data.tolerance_s", features or entry.source)
     timeline = annotation.timeline(fps, frames - max(0, surplus), spec.gap, bool(spec.concurrent), catalog.tracks)
     return Example(name, entry.participant, features or entry.source, timeline, digest, surplus, read)
-
-
-@by_file
-def _file_digest(path: Path) -> int:
-    digest = 0
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            digest = zlib.crc32(block, digest)
-    return digest
-
-
-def content_digest(path: Path) -> str:
-    """Of a file, or of every file in a folder."""
-    files = sorted(child for child in path.iterdir() if child.is_file()) if path.is_dir() else [path]
-    digests = np.array([_file_digest(file) for file in files], np.uint32)
-    return f"{sum(file.stat().st_size for file in files)}-{zlib.crc32(digests.data):08x}"
-
-
-def array_widths(path: Path, labelled: int) -> list[int]:
-    """The sizes of an array that could be its width: not the one that matches the labels, else the smaller first."""
-    sizes = sorted(set(array_shape(path)))
-    time = min(sizes, key=lambda size: abs(size - labelled))
-    return [size for size in sizes if size != time or abs(size - labelled) > labelled / 10] or sizes

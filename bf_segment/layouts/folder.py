@@ -27,8 +27,11 @@ _SOURCES = {
 Found = Annotation | InputError
 
 
-def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Iterator[tuple[str, str, Found]]:
-    """Recording, where its annotation is, and that annotation. BORIS says which video it describes."""
+def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Iterator[tuple[str, str, Found | None]]:
+    """Recording, where its annotation is, and that annotation unless it is excluded.
+
+    BORIS says which videos an observation describes.
+    """
     stem = path.stem if path.stem in sources else path.stem.removesuffix("-phase")
     try:
         observations = annotations_in(path, None)
@@ -36,9 +39,10 @@ def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Itera
         yield stem, path.name, error
         return
     for title, read in observations.items():
-        if title in spec.exclude:
-            continue
         name = stem if title == path.stem or (len(observations) == 1 and stem in sources) else title
+        if title in spec.exclude:
+            yield title, path.name, None
+            continue
         where = path.name if title == path.stem else f"'{title}' in {path.name}"
         try:
             annotation = read()
@@ -50,11 +54,8 @@ def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Itera
         if not annotation.media or (name in sources and len(annotation.media) == 1):
             yield name, where, annotation
         elif len(annotation.media) > 1 and None in annotation.media.values():
-            yield (
-                name,
-                where,
-                InputError(f"'{title}' spans several videos; use the .boris project, which has their lengths", path),
-            )
+            cause = f"'{title}' spans several videos; use the .boris project, which has their lengths"
+            yield name, where, InputError(cause, path)
         else:
             start = 0.0
             for media, seconds in annotation.media.items():
@@ -64,13 +65,10 @@ def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Itera
 
 
 def _only(name: str, found: list[tuple[str, Found]], folder: Path) -> Annotation:
-    if len(found) != 1:
-        cause = (
-            f"has two annotations of {name}: {found[0][0]} and {found[1][0]}; exclude one"
-            if found
-            else f"has no annotation of {name}"
-        )
-        raise InputError(cause, folder)
+    if not found:
+        raise InputError(f"has no annotation of {name}", folder)
+    if len(found) > 1:
+        raise InputError(f"has two annotations of {name}: {found[0][0]} and {found[1][0]}; exclude one", folder)
     if isinstance(found[0][1], InputError):
         raise found[0][1]
     return found[0][1]
@@ -109,9 +107,13 @@ def folder(spec: DataSpec) -> Catalog:
     projects = set(root.glob("[!.]*.boris"))
     files = projects | set(annotation_files(home))
     found: dict[str, list[tuple[str, Found]]] = defaultdict(list)
+    excluded = set[str]()
     for path in sorted(files):
         for name, where, annotation in _by_recording(path, sources, spec):
-            found[name].append((where, annotation))
+            if annotation is None:
+                excluded.add(name)
+            else:
+                found[name].append((where, annotation))
     if not found:
         raise InputError("has no annotation with a segment in it", home)
 
@@ -130,4 +132,7 @@ def folder(spec: DataSpec) -> Catalog:
     }
     unused = sorted(sources.keys() - entries.keys() - set(spec.exclude))
     notes = [f"Left out for want of an annotation: {', '.join(unused)}."] if unused else []
-    return Catalog(modality, spec.fps, entries, folds, {"": root / "mapping.txt"}, time_axis=0, notes=notes)
+    mappings = {"": root / "mapping.txt"}  # for every track
+    return Catalog(
+        modality, spec.fps, entries, folds, mappings, time_axis=0, other_names=excluded | sources.keys(), notes=notes
+    )

@@ -91,6 +91,7 @@ class Catalog:
     tracks: list[str] = field(default_factory=list)  # empty if the annotations name them
     time_axis: int = 1  # of a square array
     open: Callable[[Path, Expected, int | None], Signals] = open_signals
+    other_names: set[str] = field(default_factory=set)  # what else `exclude` may name
     notes: list[str] = field(default_factory=list)
 
 

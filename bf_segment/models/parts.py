@@ -15,6 +15,12 @@ from bf_segment.online.steps import Smoothing, Step
 P = TypeVar("P")
 
 
+def with_defaults(config: Mapping[str, Any], part: object) -> dict[str, Any]:
+    """A part's config with nothing left implicit, so that a checkpoint outlives changes to the defaults."""
+    parameters = inspect.signature(type(part)).parameters.values()
+    return {own.name: own.default for own in parameters if own.default is not own.empty} | dict(config)
+
+
 def build_part(config: Mapping[str, Any], kind: type[P], **given: Any) -> P:
     """Like `MODELS.build`, which would import and call any dotted name that a checkpoint held."""
     settings = dict(config)

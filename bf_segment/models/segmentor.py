@@ -14,7 +14,7 @@ from bf_segment.errors import InputError, require_count, require_positive
 from bf_segment.models.decoder import FixedLagDecoder
 from bf_segment.models.feature_backbone import FeatureBackbone
 from bf_segment.models.gpu_step import GpuStep
-from bf_segment.models.parts import Head, build_part, weights_digest
+from bf_segment.models.parts import Head, build_part, weights_digest, with_defaults
 from bf_segment.models.preprocessor import SegmentationPreprocessor
 from bf_segment.online.delay import Delay, trace_lookahead
 from bf_segment.online.steps import ScalingStep, Step
@@ -50,11 +50,6 @@ class ActionSegmentor(BaseModel):
     ) -> None:
         self.tracks = {name: tuple(classes) for name, classes in dict(tracks).items()}
         super().__init__(SegmentationPreprocessor(self.tracks, fps, augmentation))
-        parts = {"type": type(self).__name__, "backbone": backbone, "head": head, "decoder": decoder}
-        facts = {"tracks": self.tracks, "joint": joint, "fps": fps, "columns": columns}
-        rest = {"source_lookahead_frames": source_lookahead_frames, "made_by": made_by, "augmentation": augmentation}
-        self.config: dict[str, Any] = json.loads(json.dumps(parts | facts | rest))  # plain data, for checkpoints
-
         self.backbone = build_part(backbone, FeatureBackbone)
         self.head = build_part(head, Head, in_channels=self.backbone.in_channels, tracks=self.tracks)
         self.decoder = build_part(decoder, FixedLagDecoder, tracks=len(tracks)) if decoder else None
@@ -65,6 +60,12 @@ class ActionSegmentor(BaseModel):
         source = require_count("source_lookahead_frames", source_lookahead_frames)
         self.delay = Delay(source, self.backbone.stride, self.head.network_steps, self.head.label_steps, lag)
         self._gpu_step: GpuStep | None = None
+
+        parts = {"backbone": (backbone, self.backbone), "head": (head, self.head), "decoder": (decoder, self.decoder)}
+        config: dict[str, Any] = {name: given and with_defaults(given, part) for name, (given, part) in parts.items()}
+        config |= {"type": type(self).__name__, "tracks": self.tracks, "joint": joint, "fps": fps, "columns": columns}
+        config |= {"source_lookahead_frames": source, "made_by": made_by, "augmentation": augmentation}
+        self.config: dict[str, Any] = json.loads(json.dumps(config))  # plain data, for checkpoints
 
     @property
     def delay_frames(self) -> int | None:

@@ -15,7 +15,7 @@ from bf_segment.apis.frame_model import is_frame_model
 from bf_segment.apis.resolve import check_model, data_spec
 from bf_segment.errors import InputError
 from bf_segment.layouts import Corpus
-from bf_segment.layouts.example import content_digest
+from bf_segment.layouts.cache import content_digest
 
 # Short names for the axes of a grid. Any other axis is a dotted config key.
 AXES = {

@@ -114,6 +114,7 @@ def write_report(source: Path, out: Path) -> dict[str, Any]:
     for entry in advice:
         if "config" in entry:
             write_text(out / f"reaches_{100 * entry['share']:.0f}_percent.py", entry["config"])
+    write_text(out / "configurations.md", tables.markdown(tables.configuration_table(study)) + "\n")
     if source.is_dir():
         write_text(out / "results.json", compact(stored))
 

@@ -1,6 +1,6 @@
 # Both ARAS residents from one network, a step a minute, with the whole day in view.
 _base_ = ["../bf_mstcn_laptop.py"]
-data = dict(root="data/aras/House A", layout="aras")
+data = dict(root="data/aras/House A", layout="aras", fps=1 / 60)
 model = dict(
     backbone=dict(normalize=None),
     head=dict(w_max=None),

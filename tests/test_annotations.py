@@ -150,6 +150,7 @@ def test_a_boris_project_has_subjects_as_tracks_and_one_bad_observation_costs_no
     assert cli("convert", "out/a_b.csv", "x.txt", "--track", "Right", "--gap", "rest", "--frames", 52)[0] == 0
     assert Path("x.txt").read_text() == "rest\n" * 15 + "hold\n" * 35 + "rest\n" * 2
     assert_refused(cli("convert", "x.txt", "x.txt"), "is an input")
+    assert_refused(cli("convert", "out", "out", "--format", "json"), "is an input")
 
 
 AWKWARD = ("=SUM(A1)", "'=kept", "<b>a & b</b> -->", 'say "x", y; z', "-", "é + ü")

@@ -49,6 +49,7 @@ def convert(
     if not source.is_dir() and not target.is_dir() and (target.suffix or format in ("mstcn", "labels")):
         yield write(read_annotation(source, source_format, observation), target, format_for(target, format))
         return
+    refuse_to_overwrite(target, source)
     format, names = format or "csv", set()
     for path in annotation_files(source) if source.is_dir() else [source]:
         try:

@@ -311,3 +311,15 @@ def test_a_checkpoint_of_format_1_still_opens():
     for kind in "network", "crf":
         result = inference_segmentor(init_segmentor(stored / f"format_1_{kind}.pth"), wanted["frames"])
         np.testing.assert_allclose(result.probabilities, wanted[kind], atol=1e-4)
+
+
+def test_on_the_synthetic_set_context_and_look_ahead_matter(cli):
+    assert cli("demo", "demo")[0] == 0
+
+    def score(layers, w_max):
+        sizes = {"model.head.num_generator_layers": layers, "model.head.num_refinements": int(layers > 1)}
+        options = tiny_options(**sizes, **{"model.head.w_max": w_max, "train_cfg.max_epochs": 8})
+        assert cli("train", "bf_mstcn_wmax3", "--data-root", "demo", "--work-dir", "run", *options)[0] == 0
+        return torch.load("run/best.pth", weights_only=True)["meta"]["validation"]["f1_50"]
+
+    assert score(layers=1, w_max=0) + 20 < score(layers=6, w_max=0) < score(layers=6, w_max=3) - 10

@@ -111,7 +111,9 @@ class SafeCheckpointHook(Hook):
             return
         if (key := next((key for key in self.save_best if key in metrics), None)) is None:
             raise InputError(f"save_best is '{self.save_best[0]}', but validation gives {', '.join(metrics)}")
-        if self.best is None or metrics[key] >= self.best["meta"]["validation"].get(key, -1):
+        before = self.best["meta"]["validation"] if self.best else {}
+        # Segment counts often tie on a few recordings; accuracy then decides.
+        if (metrics[key], metrics.get("accuracy", 0)) >= (before.get(key, -1), before.get("accuracy", 0)):
             self._remember(runner, dict(metrics))
 
     def before_train_epoch(self, runner: Any) -> None:

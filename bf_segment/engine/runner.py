@@ -9,7 +9,7 @@ import traceback
 import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import torch
@@ -91,7 +91,7 @@ def open_runner(cfg: Config, quiet: bool = False, dump: bool = True) -> Iterator
     if is_main_process() and not quiet:
         runner.console.setLevel(cfg.get("log_level", "INFO"))
     try:
-        with _naming_wrong_settings(cfg):
+        with _naming_wrong_settings(cfg), redirect_stdout(sys.stderr):  # standard output is for results
             yield runner
     finally:
         runner.visualizer.close()

@@ -89,10 +89,13 @@ class Corpus:
             ALL if spec.fold == ALL or (lone_ok and not folds) else splits.pick_fold(folds, spec.fold, spec.root)
         )
 
+        # A final model holds nothing out, so any one fold's extractor serves it.
+        numbered = str(next(iter(folds), 0) if self.fold == ALL else self.fold)
+
         def file(name: str) -> Path:
             stored = self.modality == "video" and spec.features
             path = Path(spec.root, spec.features or "", f"{name}.npy") if stored else entries[name].source
-            return Path(str(path).replace("{fold}", str(self.fold)))
+            return Path(str(path).replace("{fold}", numbered))
 
         absent = [
             name

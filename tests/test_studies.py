@@ -178,3 +178,15 @@ def test_the_report_stands_alone_keeps_text_as_text_and_gives_a_config_that_load
     assert "\n'=<script>" in Path("report/configurations.csv").read_text()
     assert "Local: against RR,BF,1.0,2.0" in Path("report/ratios.csv").read_text()
     assert load_config("report/reaches_95_percent.py").model.head.w_max == 3
+
+
+def test_the_report_draws_importance_and_marginals(cli):
+    sizes = [(layers, w_max) for layers in range(1, 5) for w_max in (0, 3, None)]
+    rows = [
+        ("BF", {"layers": n, "w_max": w}, n * (99 if w is None else w), (9 * n + (w or 1),) * 2, (n, n))
+        for n, w in sizes
+    ]
+    Path("results.json").write_text(json.dumps(made_up(rows)))
+    assert cli("report", "results.json")[0] == 0
+    assert Path("report/importance.csv").read_text().splitlines()[1].startswith("BF,layers,0.")
+    assert Path("report/importance_1.pdf").read_bytes().startswith(b"%PDF")

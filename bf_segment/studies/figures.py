@@ -76,6 +76,8 @@ def ratio_figure(study: Study, ratios: Mapping[str, Mapping[str, list[tuple[floa
 def importance_figure(study: Study, method: str, importance: Mapping[str, Mapping[str, Any]]) -> Figure:
     figure = Figure(figsize=(11, 2.7), layout="constrained")
     bars, *panels = figure.subplots(1, len(importance) + 1)
+    for axes in panels[1:]:
+        axes.sharey(panels[0])
     bars.barh(list(importance)[::-1], [100 * own["share"] for own in importance.values()][::-1])
     bars.set(xlabel="Importance (%)", title=_title(study, method))
     for axes, (key, own) in zip(panels, importance.items(), strict=True):
@@ -89,6 +91,5 @@ def importance_figure(study: Study, method: str, importance: Mapping[str, Mappin
             axes.plot(means, marker="o")
             axes.set_xticks(shown, [str(levels[index]) for index in shown])
             axes.set_xlabel(key)
-        axes.sharey(panels[0])
     panels[0].set_ylabel("Mean F1@50 on validation")
     return figure

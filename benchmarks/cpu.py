@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import torch
 
-from benchmarks.steps import our_step, plain_step, recordings
-from benchmarks.timing import run_process, show, side_by_side, twins
+from benchmarks.steps import our_step, plain_step, recordings, twins
+from benchmarks.timing import run_process, show, side_by_side
 from bf_segment.apis import inference_segmentor
 from bf_segment.metrics import score_recording, summarize
 from bf_segment.timeline import Timeline, Track

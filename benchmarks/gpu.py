@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.steps import our_step, padded, plain_step, recordings
-from benchmarks.timing import run_process, seconds, show, side_by_side, twins
+from benchmarks.steps import our_step, padded, plain_step, recordings, twins
+from benchmarks.timing import run_process, seconds, show, side_by_side
 from bf_segment.apis import inference_segmentor
 from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.metrics import score_recording, summarize

@@ -1,12 +1,14 @@
-"""One training step each way, on any device."""
+"""The network each way, and one training step of it on any device."""
 
 import torch
 from mmaction.structures import ActionDataSample
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch.nn.utils.rnn import pad_sequence
 
+from bf_segment.models.segmentor import ActionSegmentor
+from bf_segment.tcn.foreign import import_state
 from bf_segment.timeline import Timeline, Track
-from tests.plain_network import plain_loss
+from tests.plain_network import PlainNetwork, plain_loss
 
 
 def recordings(lengths, width):
@@ -49,3 +51,16 @@ def our_step(model, batch, device="cpu", dtype=None):
     ]
     data = {"inputs": [features for features, _ in batch], "data_samples": samples}
     return lambda: model.train().train_step(data, wrapper)
+
+
+def twins(width=1280, channels=128, w_max=3, backend="torch"):
+    """The paper's network the usual way, and our whole model with the same weights."""
+    plain = PlainNetwork(width, [6], channels=channels, w_max=w_max)
+    ours = ActionSegmentor(
+        {"type": "FeatureBackbone", "in_channels": width, "normalize": None},
+        {"type": "BFMSTCNHead", "channels": channels, "w_max": w_max, "backend": backend},
+        tracks={"gesture": [f"G{i}" for i in range(6)]},
+        fps=30,
+    )
+    ours.head.network.load_state_dict(import_state(plain.state_dict()).state)
+    return plain, ours

@@ -10,7 +10,8 @@ import onnxruntime
 import torch
 from pytorch_tcn import TemporalConv1d
 
-from benchmarks.timing import show, twins
+from benchmarks.steps import twins
+from benchmarks.timing import show
 from bf_segment.apis import export_onnx
 from examples.onnx_stream import stream as onnx_stream
 from tests.plain_network import Bounded

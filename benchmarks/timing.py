@@ -7,9 +7,6 @@ import time
 from statistics import median
 
 from bf_segment.metrics.text import text_table
-from bf_segment.models.segmentor import ActionSegmentor
-from bf_segment.tcn.foreign import import_state
-from tests.plain_network import PlainNetwork
 
 
 def seconds(work):
@@ -34,19 +31,6 @@ def run_process(command, **options):
             errors.seek(0)
             raise RuntimeError(f"{command}: {errors.read()[-2000:]}")
     return time.perf_counter() - started, usage.ru_maxrss / 1024
-
-
-def twins(width=1280, channels=128, w_max=3, backend="torch"):
-    """The paper's network the usual way, and our whole model with the same weights."""
-    plain = PlainNetwork(width, [6], channels=channels, w_max=w_max)
-    ours = ActionSegmentor(
-        {"type": "FeatureBackbone", "in_channels": width, "normalize": None},
-        {"type": "BFMSTCNHead", "channels": channels, "w_max": w_max, "backend": backend},
-        tracks={"gesture": [f"G{i}" for i in range(6)]},
-        fps=30,
-    )
-    ours.head.network.load_state_dict(import_state(plain.state_dict()).state)
-    return plain, ours
 
 
 def show(*rows):

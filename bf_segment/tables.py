@@ -158,7 +158,8 @@ class Table:
 
 def find_table(path: Path, lines: Sequence[str], is_header: Callable[[set[str]], bool]) -> Table | None:
     """The table under the first row whose column keys satisfy `is_header`."""
-    for delimiter in DELIMITERS:
+    head = "".join(lines[: 4 * HEADER_WITHIN])
+    for delimiter in filter(head.__contains__, DELIMITERS):
         rows, preamble = split_rows(path, lines, delimiter), list[Row]()
         for row in islice(rows, HEADER_WITHIN):
             columns = [column_key(cell) for cell in row.cells]

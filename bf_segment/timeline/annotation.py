@@ -22,6 +22,8 @@ from bf_segment.timeline.model import (
     natural_order,
 )
 
+Span = tuple[int, int, str]  # start frame, end frame and label
+
 
 class Interval(NamedTuple):
     """From `start` up to but not including `end`, in the annotation's unit."""
@@ -108,22 +110,33 @@ class Annotation:
         if not concurrent and (overlaps := self.overlaps(fps)):
             raise overlaps[0]
         frames = self.length(fps) if frames is None else frames
-        changes: dict[str, dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        spans: dict[str, list[Span]] = defaultdict(list)
         for start, end, interval in self._in_frames(fps):
-            actions = base_actions(interval.label) if concurrent else [interval.label]
-            changes[interval.track][min(start, frames)].update(actions)
-            changes[interval.track][min(end, frames)].subtract(actions)
-        return Timeline({name: _track(changes[name], frames, gap, concurrent) for name in tracks or self.tracks}, fps)
+            if start < min(end, frames):
+                spans[interval.track].append((start, min(end, frames), interval.label))
+        if concurrent:
+            spans = {name: _joint_spans(spans[name], frames, gap) for name in tracks or self.tracks}
+        return Timeline({name: _track(spans[name], frames, gap, concurrent) for name in tracks or self.tracks}, fps)
 
 
-def _track(changes: dict[int, Counter[str]], frames: int, gap: str | None, joint: bool) -> Track:
-    edges = sorted({0, frames, *changes})
-    active: Counter[str] = Counter()
-    names: list[str | None] = []
-    for start, _ in pairwise(edges):
-        active += changes.get(start, Counter())
-        names.append(joint_name(active) if active or (joint and gap is None) else gap)
-    classes = sorted({name for name in names if name is not None}, key=natural_order)
-    index: dict[str | None, int] = {name: i for i, name in enumerate(classes)}
-    labels = np.array([index.get(name, UNLABELLED) for name in names], np.int32)
-    return Track(tuple(classes), labels.repeat(np.diff(edges).astype(int)), joint=joint)
+def _joint_spans(spans: list[Span], frames: int, gap: str | None) -> list[Span]:
+    """Overlapping actions as consecutive sets of them."""
+    changes: dict[int, Counter[str]] = defaultdict(Counter)
+    for start, end, label in spans:
+        changes[start].update(base_actions(label))
+        changes[end].subtract(base_actions(label))
+    active, joint = Counter[str](), []
+    for start, end in pairwise(sorted({0, frames, *changes})):
+        active += changes[start]
+        joint.append((start, end, joint_name(active) if active or gap is None else gap))
+    return joint
+
+
+def _track(spans: list[Span], frames: int, gap: str | None, joint: bool) -> Track:
+    index = {name: i for i, name in enumerate({label for _, _, label in spans})}
+    labels = np.full(frames, UNLABELLED, np.int32)
+    for start, end, label in spans:
+        labels[start:end] = index[label]
+    if gap is not None and (labels == UNLABELLED).any():
+        labels[labels == UNLABELLED] = index.setdefault(gap, len(index))
+    return Track(tuple(index), labels, joint=joint).recode(sorted(index, key=natural_order))

@@ -44,7 +44,7 @@ def read_label_lines(path: Path, lines: Sequence[str]) -> Annotation:
     if rows and rows[0][1].startswith("WEBVTT"):
         raise InputError("is WebVTT, which can be written but not read; use CSV or JSON", path)
     annotation = from_labels(path, ((number, line.strip('"')) for number, line in rows))
-    for interval in annotation.intervals:
+    for interval in sorted({interval.label: interval for interval in reversed(annotation.intervals)}.values()):
         if re.search(r"[\t;,\0]|^[\d.:]+\s+[\d.:]+(\s|$)", interval.label):
             cause = "has several columns but no header that names them, such as start_s,end_s,label"
             raise annotation.error(interval, cause)

@@ -61,7 +61,7 @@ def compare(scratch, source, name, frames, stride):
     pixels = torch.from_numpy(np.stack(decoder())).to(DEVICE)
     sizes = (64, 256) if ON_GPU else (4, 8, 16)
     networks = [lambda size=size: [origin.extractor(batch).cpu() for batch in pixels.split(size)] for size in sizes]
-    theirs, own, decoding, *alone = (frames / time for time in side_by_side(plain, ours, decoder, *networks, repeats=2))
+    theirs, own, decoding, *alone = (frames / time for time in side_by_side(plain, ours, decoder, *networks, repeats=1))
     return [
         f"{name}, stride {stride}",
         theirs,

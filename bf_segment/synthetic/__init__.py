@@ -22,7 +22,10 @@ def write_demo(root: Path, kind: str, write: Writer, seed: int) -> None:
         raise InputError("already holds something else; choose a new folder", root)
     root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{root.resolve().name}.", dir=root.resolve().parent) as scratch:
-        write(Path(scratch), np.random.default_rng(require_count("the seed", seed)))
+        try:
+            write(Path(scratch), np.random.default_rng(require_count("the seed", seed)))
+        except OSError as error:
+            raise InputError(error.strerror or str(error), root) from None
         (root / SYNTHETIC_MARK).write_text("This data set is synthetic, and incomplete.\n", encoding="utf-8")
         for part in Path(scratch).iterdir():
             shutil.move(part, root)

@@ -25,7 +25,7 @@ ON_GPU = DEVICE != "cpu"
 CASES = (
     [(DEFAULT_EXTRACTOR, 3840, 1)]
     if ON_GPU
-    else [(DEFAULT_EXTRACTOR, 32, 1), ("resnet18", 64, 1), ("resnet18", 3600, 300)]
+    else [(DEFAULT_EXTRACTOR, 32, 1), ("resnet18", 128, 1), ("resnet18", 1500, 250)]
 )
 
 
@@ -59,9 +59,9 @@ def compare(scratch, source, name, frames, stride):
         return [frame.rgb(224) for frame in Video(path) if frame.number % stride == 0]
 
     pixels = torch.from_numpy(np.stack(decoder())).to(DEVICE)
-    sizes = (64, 256) if ON_GPU else (4, 8, 16)
+    sizes = (64, 256) if ON_GPU else (1, 4, 16)
     networks = [lambda size=size: [origin.extractor(batch).cpu() for batch in pixels.split(size)] for size in sizes]
-    theirs, own, decoding, *alone = (frames / time for time in side_by_side(plain, ours, decoder, *networks, repeats=1))
+    theirs, own, decoding, *alone = (frames / time for time in side_by_side(plain, ours, decoder, *networks, repeats=2))
     return [
         f"{name}, stride {stride}",
         theirs,

@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 
 from bf_segment.cli.main import parse
+from bf_segment.studies import tables
+from bf_segment.studies.analysis import Study
+from bf_segment.studies.results import read_study
 from tests.helpers import TINY
 from tests.test_video import SMALL
 
@@ -67,3 +70,9 @@ def test_examples_run_and_links_lead_somewhere(cli, page):
                 parse(words[1:])
             elif words[0].startswith("tools/"):
                 assert (ROOT / words[0]).is_file()
+
+
+def test_the_results_table_is_the_one_that_the_stored_results_give(cli):
+    study = Study(read_study(ROOT / "docs/results/results.json"))
+    assert tables.markdown(tables.configuration_table(study)) in (ROOT / "docs/results/README.md").read_text()
+    assert cli("sweep", "studies/laptop", "--dry-run")[1].count("\n") == len(study.configurations) + 1

@@ -71,7 +71,7 @@ def encode_videos(
     from bf_segment.video.batches import in_background, pixel_batches
 
     on_gpu = extractor.shift.is_cuda
-    batch = 256 if on_gpu else 8  # on a CPU small batches stay in cache
+    batch = 256 if on_gpu else 4  # on a CPU small batches stay in cache
 
     def batches() -> Iterator[tuple[StrPath, torch.Tensor, int]]:
         for video, fps in videos:

@@ -14,8 +14,8 @@ study = dict(
         dict(method="BF", fixed=_paper, w_max=[0, 1, 3]),
         dict(method="RR", fixed=_paper | {"model.head.w_max": None}, layers=[2, 3, 7]),
         # The recommended training and a decoder in all the rest.
-        dict(method="max-delay", max_delay=["0s", "1s", "4.2s"]),
-        dict(method="w_max and decoder", fixed=_ours, w_max=[1, None]),
+        dict(method="max-delay", max_delay=["0s", "1s"]),
+        dict(method="w_max and decoder", fixed=_ours, w_max=[None]),
         # One second, all spent in one way.
         dict(method="label delay", fixed=_ours, label_delay=[5]),
         dict(method="decoder lag", fixed=_ours | {"model.decoder": dict(type="FixedLagDecoder", lag=5)}),

@@ -66,6 +66,11 @@ def refuse_to_overwrite(target: StrPath, *inputs: StrPath) -> None:
         raise InputError("is an input of this command; choose another name for the output", target)
 
 
+def recording_name(path: Path) -> str:
+    """A file's name without its suffix, or the whole name of a folder of frames."""
+    return path.name if path.is_dir() else path.stem
+
+
 def visible(folder: Path) -> list[Path]:
     """What a folder holds, without hidden files and Office's lock files."""
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))

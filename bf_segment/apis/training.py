@@ -13,8 +13,7 @@ from bf_segment.apis.extraction import DEFAULT_EXTRACTOR, Origin, load_extractor
 from bf_segment.apis.frame_model import is_frame_model
 from bf_segment.apis.resolve import check_model, data_spec, default_work_dir, resolve_config, stride_for
 from bf_segment.apis.testing import test
-from bf_segment.engine.checkpoint import read_checkpoint
-from bf_segment.engine.checkpoint_hook import BEST, LAST
+from bf_segment.engine.checkpoint import BEST, LAST, read_checkpoint
 from bf_segment.engine.runner import open_runner, process_group
 from bf_segment.errors import InputError, require_count
 from bf_segment.files import StrPath

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bf_segment.cli import options
 from bf_segment.errors import InputError
-from bf_segment.files import visible
+from bf_segment.files import recording_name, visible
 from bf_segment.video import is_video
 
 
@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
         if is_video(args.source) or not args.source.is_dir()
         else list(filter(is_video, visible(args.source)))
     )
-    videos = {path.name if path.is_dir() else path.stem: path for path in paths}
+    videos = {recording_name(path): path for path in paths}
     if not paths or len(videos) < len(paths):
         raise InputError("holds two videos with one name" if paths else "holds no videos", args.source)
 

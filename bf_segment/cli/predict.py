@@ -5,7 +5,7 @@ from typing import Any
 
 from bf_segment.cli import options
 from bf_segment.errors import InputError
-from bf_segment.files import refuse_to_overwrite, visible
+from bf_segment.files import recording_name, refuse_to_overwrite, visible
 from bf_segment.signals import SIGNAL_SUFFIXES
 from bf_segment.timeline.write import SUFFIXES, format_for, timeline_text, write_timeline
 from bf_segment.video import is_video
@@ -35,7 +35,7 @@ _EXTRAS = {"probabilities": ".probabilities.npy", "plot": ".png", "overlay": ".o
 
 def _targets(args: Namespace, source: Path, many: bool) -> dict[str, Path]:
     """Where each output of one input goes. Wrong names are refused before any work."""
-    name, targets = source.name if source.is_dir() else source.stem, {}
+    name, targets = recording_name(source), {}
     if args.out and (many or args.out.is_dir()):
         targets["out"] = args.out / f"{name}{SUFFIXES[args.format or 'csv']}"
     elif args.out:

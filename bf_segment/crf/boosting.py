@@ -9,7 +9,7 @@ import numpy as np
 
 from bf_segment.chain.model import weights as exponentials
 from bf_segment.crf import stumps
-from bf_segment.crf.model import Beliefs, Group, Weights
+from bf_segment.crf.model import Beliefs, Group, Weights, side_by_side
 from bf_segment.timeline.model import runs
 
 _HALVINGS = 4
@@ -50,7 +50,7 @@ class Booster:
             weights.bias[classes],
             weights.pairs[classes, classes],
         )
-        self.parts = Group(self.sizes, self.pairs).parts
+        self.parts = side_by_side(self.sizes)
 
         # No edge crosses from one recording to the next, or over unlabelled steps.
         known = (labels[:, chains] >= 0).all(1)

@@ -18,6 +18,11 @@ from bf_segment.timeline.model import UNLABELLED
 EXACT_STATES = 2048  # coupled chains with more joint states use loopy propagation
 
 
+def side_by_side(sizes: Sequence[int]) -> list[slice]:
+    """Where each chain's classes lie when all are laid end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
 @dataclass(frozen=True)
 class Weights:
     """All chains' classes lie side by side along K. The arrays are changed in place by training."""
@@ -30,7 +35,7 @@ class Weights:
 
     @cached_property
     def parts(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(accumulate(self.sizes, initial=0))]
+        return side_by_side(self.sizes)
 
     def used(self) -> np.ndarray:
         return np.flatnonzero(self.tables.any((1, 2)))
@@ -49,7 +54,7 @@ class Group:
     """Chains that are inferred together: one, or in model C all."""
 
     def __init__(self, sizes: Sequence[int], pairs: np.ndarray, exact_states: int = EXACT_STATES) -> None:
-        self.parts = parts = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self.parts = parts = side_by_side(sizes)
         transitions = [pairs[part, part] for part in parts]
         couplings = {(i, j): pairs[parts[i], parts[j]] for i, j in combinations(range(len(parts)), 2)}
         exact = len(sizes) == 1 or prod(sizes) <= exact_states

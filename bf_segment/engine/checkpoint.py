@@ -17,6 +17,7 @@ from bf_segment.models.parts import build_part
 from bf_segment.models.segmentor import ActionSegmentor
 
 FORMAT_VERSION = 1
+BEST, LAST = "best.pth", "last.pth"
 
 
 def plain(value: Any) -> Any:

@@ -10,12 +10,11 @@ from mmaction.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
-from bf_segment.engine.checkpoint import plain, write_checkpoint
+from bf_segment.engine.checkpoint import BEST, LAST, plain, write_checkpoint
 from bf_segment.engine.hooks import bare_model
 from bf_segment.errors import InputError
 from bf_segment.files import write_text
 
-BEST, LAST = "best.pth", "last.pth"
 _GPU_INTERVAL_S = 10.0  # an epoch there can take less time than a save
 
 
@@ -40,8 +39,7 @@ class SafeCheckpointHook(Hook):
     """Writes `last.pth` every `interval` epochs, and `best.pth` by the validation score `save_best`.
 
     Of a list of scores, the first that validation gives is used. Without validation the best is the last.
-    `last.pth` holds the best weights too, so a run can be
-    resumed in another folder.
+    `last.pth` holds the best weights too, so a run can be resumed in another folder.
     """
 
     priority = "VERY_LOW"

@@ -11,7 +11,7 @@ from mmengine.dist import get_rank, is_main_process
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 
-from bf_segment.engine.checkpoint import read_checkpoint, restore_model, write_checkpoint
+from bf_segment.engine.checkpoint import BEST, read_checkpoint, restore_model, write_checkpoint
 from bf_segment.errors import InputError
 from bf_segment.models.segmentor import ActionSegmentor
 from bf_segment.models.tcn_head import BFMSTCNHead
@@ -111,7 +111,7 @@ class FitDecoderHook(Hook):
         if runner.val_loop is None:
             runner.logger.warning("No validation set, so the decoder is off; set model.decoder.switch_cost to use it")
             return
-        path = Path(runner.work_dir, "best.pth")
+        path = Path(runner.work_dir, BEST)
         checkpoint = read_checkpoint(path)
         model = restore_model(checkpoint, path).to(trained.backbone.center.device)
         assert model.decoder is not None

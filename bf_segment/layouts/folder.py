@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bf_segment.errors import InputError
-from bf_segment.files import visible
+from bf_segment.files import recording_name, visible
 from bf_segment.layouts.cache import annotations_in
 from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source
 from bf_segment.layouts.splits import read_folds
@@ -93,7 +93,7 @@ def _sources(spec: DataSpec) -> tuple[str, Path, dict[str, Path]]:
     )
     sources: dict[str, Path] = {}
     for path in filter(is_source, visible(listing)):
-        name = path.name if path.is_dir() else path.stem
+        name = recording_name(path)
         if name in sources:
             raise InputError(f"has two files for one recording, {sources[name].name} and {path.name}", listing)
         sources[name] = folder / path.name

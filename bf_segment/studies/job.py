@@ -14,8 +14,7 @@ from mmengine.config import Config
 from bf_segment.apis import init_segmentor, test, train
 from bf_segment.apis.extraction import default_device
 from bf_segment.apis.resolve import data_spec
-from bf_segment.engine.checkpoint import read_checkpoint
-from bf_segment.engine.checkpoint_hook import LAST
+from bf_segment.engine.checkpoint import LAST, read_checkpoint
 from bf_segment.files import write_text
 from bf_segment.layouts import Corpus
 from bf_segment.studies.plan import Job

@@ -34,7 +34,8 @@ def _prepare(configurations: Sequence[Configuration], folder: Path, folds: Seque
         described[configuration.name] = facts | {
             "runs": [{"id": job.id, "fold": job.fold, "seed": job.seed} for job in own]
         }
-        if len(jobs := jobs + own) > MAX_JOBS:
+        jobs += own
+        if len(jobs) > MAX_JOBS:
             raise InputError(f"has more than {MAX_JOBS:,} jobs", configuration.base.filename)
     corpora = [corpus for by_fold in planner.corpora.values() for corpus, _ in by_fold.values()]
     first = corpora[0]

@@ -13,6 +13,10 @@ import onnxruntime
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64}
 
 
+def metadata(session: onnxruntime.InferenceSession, key: str):
+    return json.loads(session.get_modelmeta().custom_metadata_map[key])
+
+
 def stream(
     session: onnxruntime.InferenceSession, frames: Iterable[np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -31,14 +35,25 @@ def stream(
 
     for frame in frames:
         yield from call(frame, ended=False)
-    for _ in range(json.loads(session.get_modelmeta().custom_metadata_map["wait_frames"])):
+    for _ in range(metadata(session, "wait_frames")):
         yield from call(np.zeros(frame_input.shape), ended=True)
 
 
-def main(model: str, features: str) -> None:
+def features(
+    session: onnxruntime.InferenceSession, extractor: onnxruntime.InferenceSession, pictures: Iterable[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """For a video model: `stream`'s frames from (size, size, 3) uint8 RGB pictures, extracting only those it reads."""
+    stride = metadata(session, "stride")
+    for number, pixels in enumerate(pictures):
+        if number % stride == 0:
+            row = extractor.run(None, {"pixels": pixels[None]})[0][0]
+        yield row
+
+
+def main(model: str, recording: str) -> None:
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    tracks = json.loads(session.get_modelmeta().custom_metadata_map["tracks"])
-    frames = np.load(features)
+    tracks = metadata(session, "tracks")
+    frames = np.load(recording)
     if frames.shape[1] != session.get_inputs()[0].shape[0]:
         frames = frames.T  # the published layouts put time last
     for labels, _ in stream(session, frames):

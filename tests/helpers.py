@@ -36,7 +36,12 @@ def architectures(draw):
 @st.composite
 def pipelines(draw):
     smoothing = st.fixed_dictionaries(
-        {"lag": st.integers(0, 4), "switch_cost": st.sampled_from([0, 0.7, 3]), "hysteresis": st.sampled_from([0, 0.5])}
+        {
+            "lag": st.integers(0, 4),
+            "switch_cost": st.sampled_from([0, 0.7, 3]),
+            "hysteresis": st.sampled_from([0, 0.5]),
+            "fade": st.sampled_from([None, 2, 7]),
+        }
     )
     return draw(architectures()) | {
         "label_delay": draw(st.integers(0, 3)),

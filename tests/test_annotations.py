@@ -10,6 +10,7 @@ from openpyxl import Workbook
 
 from bf_segment.errors import InputError
 from bf_segment.timeline import Timeline, Track, read_timeline, write_timeline
+from bf_segment.timeline.read import read_annotation
 from tests.helpers import assert_refused
 
 WANTED = [(0, 15, "cut"), (15, 40, "tie knot")]
@@ -151,6 +152,29 @@ def test_a_boris_project_has_subjects_as_tracks_and_one_bad_observation_costs_no
     assert Path("x.txt").read_text() == "rest\n" * 15 + "hold\n" * 35 + "rest\n" * 2
     assert_refused(cli("convert", "x.txt", "x.txt"), "is an input")
     assert_refused(cli("convert", "out", "out", "--format", "json"), "is an input")
+
+
+def test_boris_offsets_are_removed_whatever_their_kind(cli):
+    def project(*files):
+        events = [[1.7e9 + time, "", "cut", "", "", 0] for time in (3, 4.5)]
+        entry = {"events": events, "file": {"1": files}, "time offset": 2, "media_creation_date_as_offset": True}
+        info = {"media_creation_time": dict.fromkeys(files, 1.7e9), "fps": dict.fromkeys(files, 10)}
+        Path("p.boris").write_text(boris_project({"day": entry | {"media_info": info}}))
+        return "p.boris"
+
+    assert read_timeline(project("a.mp4")).segments[0][:3] == (10, 25, "cut")
+    assert_refused(cli("convert", project("a.mp4", "b.mp4"), "x.csv"), "observation 'day'", "one video")
+
+    def export(start):
+        rows = [(start + 3, "START", "a.mp4"), (start + 4.5, "STOP", "Not found")]
+        header = "Observation id,Time offset (s),FPS,Subject,Behavior,Behavior type,Time,Media file name\n"
+        lines = (f"day,2.0,10.000|25.000,,cut,{kind},{time:.3f},{media}\n" for time, kind, media in rows)
+        Path("e.csv").write_text(header + "".join(lines))
+        return "e.csv"
+
+    assert read_timeline(export(0)).segments[0][:3] == (10, 25, "cut")
+    assert list(read_annotation(export(0)).media) == ["a.mp4"]
+    assert_refused(cli("convert", export(1.7e9), "x.csv"), "e.csv, line 2", ".boris project")
 
 
 AWKWARD = ("=SUM(A1)", "'=kept", "<b>a & b</b> -->", 'say "x", y; z', "-", "é + ü")

@@ -99,12 +99,30 @@ def test_loopy_propagation_is_exact_on_a_tree_and_close_otherwise(steps, couplin
     )
 
 
-def test_the_fitted_decoder_removes_flicker_and_stays_off_where_there_is_none():
-    truth = Track(("a", "b", "c"), np.arange(3000) // 100 % 3)
-    clean = 1.5 * np.eye(3)[truth.labels]
-    noisy = clean + np.random.default_rng(0).normal(size=clean.shape)
-    assert fit_smoothing([clean], [truth], truth.classes, lag=5, stride=1) == (0, 0)
-    cost, hysteresis = fit_smoothing([noisy], [truth], truth.classes, lag=5, stride=1)
-    labels = hold_labels(FixedLag(Chain.switching(3, cost), 5, True, {}).push(noisy, True), hysteresis)
-    assert np.count_nonzero(np.diff(labels)) < 40 < 1000 < np.count_nonzero(np.diff(noisy.argmax(1)))
-    assert (labels == truth.labels).mean() > 0.95
+TRUTH = Track(("a", "b", "c"), np.arange(3000) // 100 % 3)
+CLEAN = 1.5 * np.eye(3)[TRUTH.labels]
+
+
+@pytest.mark.parametrize("fade", [np.inf, 100])
+def test_the_fitted_decoder_removes_flicker(fade):
+    noisy = CLEAN + np.random.default_rng(0).normal(size=(4, *CLEAN.shape))
+    cost, hysteresis = fit_smoothing(noisy[:3], [TRUTH] * 3, TRUTH.classes, lag=5, fade=fade, stride=1)
+    labels = hold_labels(FixedLag(Chain.switching(3, cost), 5, True, {}).push(noisy[3], True), hysteresis, fade)
+    assert np.count_nonzero(np.diff(labels)) < 40 < 1000 < np.count_nonzero(np.diff(noisy[3].argmax(1)))
+    assert (labels == TRUTH.labels).mean() > 0.95
+
+
+def test_the_usual_settings_give_way_only_to_a_gain_on_most_recordings():
+    def fitted(*logits, fade=10):
+        return fit_smoothing(logits, [TRUTH] * len(logits), TRUTH.classes, lag=5, fade=fade, stride=1)
+
+    noisy = CLEAN + np.random.default_rng(0).normal(size=CLEAN.shape)
+    assert fitted(CLEAN, fade=np.inf) == (0, 0)
+    assert fitted(CLEAN, CLEAN, CLEAN) == fitted(CLEAN, CLEAN, noisy) == (0, 2.5) != fitted(noisy, noisy, noisy)
+
+
+def test_a_fading_hysteresis_holds_a_new_label_and_lets_an_old_one_go():
+    leads = np.array([1, 1, 1, 1, -0.1, 0.9, 0.7, 0.4, -0.5, -0.5, -0.5, -0.5])
+    scores = np.stack([leads, np.zeros(12)], 1)
+    assert hold_labels(scores, 1, fade=3).tolist() == [0, 0, 0, 0, 1, 1, 0, 0, 0, 1, 1, 1]
+    assert hold_labels(scores, 1).tolist() == [0] * 12

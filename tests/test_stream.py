@@ -19,7 +19,7 @@ from bf_segment.timeline import concatenate, read_timeline
 from tests.helpers import WIDTH, assert_refused, assert_same, pipelines, recording, segmentor, whole
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "onnx_stream.py"
-SMOOTHED = {"label_delay": 2, "stride": 2, "differences": True, "decoder": {"lag": 2, "switch_cost": 1}}
+SMOOTHED = {"label_delay": 2, "stride": 2, "differences": True, "decoder": {"lag": 2, "fade": 6}}
 frame_counts = st.integers(1, 5) | st.integers(1, 70) | st.just(450)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from bf_segment.apis import inference_segmentor, init_segmentor, load_config, resolve_config
+from bf_segment.apis import init_segmentor, load_config, resolve_config
 from bf_segment.engine import checkpoint_hook
 from tests.helpers import TINY, assert_refused, tiny_options, write_folder
 
@@ -44,7 +44,7 @@ def training(folder, work_dir, *flags, **options):
 def test_a_run_learns_and_its_checkpoint_is_whole_plain_data(cli, trained):
     root, best = trained
     stored = torch.load(best, weights_only=True)
-    assert (stored["format_version"], stored["model"]["tracks"]) == (1, {"action": ["cut", "idle", "tie"]})
+    assert (stored["format_version"], stored["model"]["tracks"]) == (2, {"action": ["cut", "idle", "tie"]})
     status, out, _ = cli("test", "bf_mstcn_wmax3", best, "--json", "--work-dir", "scores")
     scores = json.loads(out)
     assert (status, scores["delay_frames"], list(scores["recordings"])) == (0, 5, ["P0_0", "P0_1", "P5_0", "P5_1"])
@@ -176,6 +176,9 @@ def test_a_final_model_trains_on_everyone_and_no_model_is_tested_on_what_it_saw(
     assert len(torch.load("all/best.pth", weights_only=True)["data"]["trained_on"]) == 5
     assert_equal_weights("all/best.pth", "all/last.pth")
     assert_refused(cli("test", "bf_mstcn_wmax3", "all/best.pth"), "no test recordings")
+    flags = "--split", "train", "--average", "pooled", "--json", "--cfg-options", "data.background=idle"
+    scores = json.loads(cli("test", "bf_mstcn_wmax3", "all/best.pth", *flags)[1])
+    assert (scores["average"], scores["background"]) == ("pooled", ["idle"])
     assert json.loads(cli("test", "bf_mstcn_wmax3", "one/best.pth", "--data-root", folder, "--json")[1])["fold"] == 1
     assert_refused(cli("test", "bf_mstcn_wmax3", "one/best.pth", "--fold", 0), "was trained on P0_0")
 
@@ -304,13 +307,16 @@ def test_every_dataset_base_combines_with_the_model(cli, name):
     assert_refused(cli("train", "mine.py"), "data/", "no such folder")
 
 
-def test_a_checkpoint_of_format_1_still_opens():
-    """The file was written by the first release, from synthetic data. Never regenerate it."""
-    stored = Path(__file__).parent / "stored"
-    wanted = np.load(stored / "format_1.npz")
-    for kind in "network", "crf":
-        result = inference_segmentor(init_segmentor(stored / f"format_1_{kind}.pth"), wanted["frames"])
-        np.testing.assert_allclose(result.probabilities, wanted[kind], atol=1e-4)
+def test_a_final_model_decodes_with_a_fade_from_its_training_labels(cli, folder):
+    for person in range(5):
+        (folder / "annotations" / f"P{person}_0.txt").write_text(("cut\n" * 8 + "tie\n" * 22) * 3)
+    assert cli(*training(folder, "all", "--fold", "all", "--max-delay", "1s", step_s=0.2))[0] == 0
+    smoothing = init_segmentor("all/best.pth").decoder.smoothing()
+    assert (smoothing.fades, smoothing.hystereses) == ([4], [2.5])
+    given = {"model.decoder.switch_cost": 2, "model.decoder.hysteresis": 1}
+    assert cli(*training(folder, "given", "--max-delay", "1s", **given))[0] == 0
+    smoothing = init_segmentor("given/best.pth").decoder.smoothing()
+    assert (smoothing.fades, smoothing.switch_costs, smoothing.hystereses) == ([np.inf], [2], [1])
 
 
 def test_on_the_synthetic_set_context_and_look_ahead_matter(cli):

@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from fractions import Fraction
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
@@ -21,7 +23,7 @@ from bf_segment.timeline import concatenate, read_timeline
 from bf_segment.video.reader import Video
 from tests.helpers import TINY, assert_refused, assert_same, segmentor, tiny_options
 from tests.test_annotations import boris_project
-from tests.test_stream import closed
+from tests.test_stream import EXAMPLE, closed
 
 FRAMES = 70
 SMALL = {"extractor.name": "test_resnet", "extractor.size": 32, "extractor.pretrained": False}
@@ -186,6 +188,17 @@ def test_one_checkpoint_reads_video_whole_streamed_or_as_features(cli, films, bu
     assert cli("extract", source, "features", "--extractor", bundled)[0] == 0
     assert_same(inference_segmentor(model, "features/S001_synthetic.npy"), wanted)
     assert model.measure_delay() == model.delay_frames == 10
+
+
+def test_onnx_alone_goes_from_pixels_to_the_same_labels(cli, films, bundled):
+    status, _, errors = cli("export", bundled, "step.onnx")
+    assert (status, errors) == (0, "")
+    step, extractor = map(onnxruntime.InferenceSession, ("step.onnx", "step.extractor.onnx"))
+    source, example = films / "videos" / "S001_synthetic.mp4", runpy.run_path(EXAMPLE)
+    features = example["features"](step, extractor, (frame.rgb(32) for frame in Video(source)))
+    labels, probabilities = map(np.stack, zip(*example["stream"](step, features), strict=True))
+    model = init_segmentor(bundled)
+    assert_same(model.outputs.timeline(np.hstack([probabilities, labels])), inference_segmentor(model, source))
 
 
 def test_predict_draws_an_overlay_and_answers_at_another_videos_own_rate(cli, bundled):

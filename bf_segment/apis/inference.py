@@ -1,7 +1,7 @@
-"""Using a checkpoint: on whole recordings, as ONNX, or made from the published code's weights."""
+"""Using a checkpoint on whole recordings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,16 @@ import numpy as np
 import torch
 
 from bf_segment.apis.extraction import encode_videos
-from bf_segment.engine.checkpoint import read_checkpoint, read_tensors, restore_model, write_checkpoint
+from bf_segment.engine.checkpoint import read_checkpoint, restore_model
 from bf_segment.errors import InputError
-from bf_segment.files import StrPath, atomic_path
+from bf_segment.files import StrPath
 from bf_segment.models.segmentor import ActionSegmentor
 from bf_segment.models.tcn_head import BFMSTCNHead
 from bf_segment.models.timm_backbone import TimmBackbone
 from bf_segment.signals import open_signals
 from bf_segment.signals.arrays import read_note
 from bf_segment.signals.model import PIECE_VALUES
-from bf_segment.tcn.foreign import import_state
-from bf_segment.tcn.plan import WMax
-from bf_segment.timeline.model import DEFAULT_TRACK, Timeline, concatenate
+from bf_segment.timeline.model import Timeline, concatenate
 from bf_segment.video import is_video
 
 
@@ -45,7 +43,8 @@ def move_to(module: torch.nn.Module, device: str | torch.device) -> None:
 
 def pixel_backbone(model: ActionSegmentor, source: StrPath) -> TimmBackbone:
     if not isinstance(model.backbone, TimmBackbone):
-        raise InputError("is video, but this model reads features; train on the videos, or `extract` first", source)
+        remedy = "`extract` first, or train on the videos to the end (--resume finishes a run)"
+        raise InputError(f"is video, but this model reads features; {remedy}", source)
     return model.backbone
 
 
@@ -94,46 +93,3 @@ def inference_segmentor(model: ActionSegmentor, source: Any, fps: float | None =
         pieces = (source[start : start + size] for start in range(0, len(source), size))
     stream = model.pieces()
     return concatenate([*(stream.push(piece, fps) for piece in pieces), stream.flush()])
-
-
-def export_onnx(model: ActionSegmentor, path: StrPath) -> None:
-    """Write the streaming step, from features to labels."""
-    from bf_segment.online.onnx_step import export_step
-
-    if not isinstance(model.head, BFMSTCNHead):
-        raise InputError(f"only the network can be exported, not a {type(model.head).__name__}; use model.stream()")
-    smoothing = model.decoder.smoothing() if model.decoder else None
-    graph = export_step(model.backbone.scaling(), model.head.network, smoothing, model.delay, model.outputs)
-    with atomic_path(path) as partial:
-        partial.write_bytes(graph.SerializeToString())
-
-
-def import_weights(
-    source: StrPath,
-    target: StrPath,
-    w_max: WMax,
-    fps: float,
-    classes: Sequence[str] | None = None,
-    source_lookahead_frames: int = 0,
-) -> ActionSegmentor:
-    """Make a checkpoint from a bare state dict, which does not record its `w_max`, rate or class names."""
-    foreign = read_tensors(source)
-    try:
-        imported = import_state(foreign)
-        classes = classes or [str(index) for index in range(imported.num_classes)]
-        if len(classes) != imported.num_classes:
-            raise InputError(f"has {imported.num_classes} classes, but {len(classes)} are named")
-        model = ActionSegmentor(
-            backbone={"type": "FeatureBackbone", "in_channels": imported.in_channels, "normalize": None},
-            head={"type": "BFMSTCNHead", **imported.architecture, "w_max": w_max},
-            tracks={DEFAULT_TRACK: classes},
-            fps=fps,
-            source_lookahead_frames=source_lookahead_frames,
-        )
-        assert isinstance(model.head, BFMSTCNHead)
-        model.head.network.load_state_dict(imported.state)
-    except (InputError, RuntimeError) as error:
-        raise InputError(str(error)[:300], source) from None
-    write_checkpoint({"model": model.config, "state_dict": model.state_dict()}, target)
-    model.eval()
-    return model

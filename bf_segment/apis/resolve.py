@@ -1,7 +1,7 @@
 """Writing what the data determines into a config, since the Runner builds the model before any data set."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,9 @@ from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.models.parts import build_part
 from bf_segment.models.preprocessor import encode_targets
 from bf_segment.models.segmentor import ActionSegmentor
+from bf_segment.online.fit import usual_fade
 from bf_segment.timeline.counts import class_frames, combination_frames
+from bf_segment.timeline.model import Timeline
 
 logger = logging.getLogger(__name__)
 
@@ -34,18 +36,16 @@ def data_spec(cfg: Config) -> DataSpec:
     return DataSpec.from_config(cfg.data)
 
 
-def model_tracks(cfg: Config, corpus: Corpus) -> dict[str, list[str]]:
+def model_tracks(corpus: Corpus, support: float) -> dict[str, list[str]]:
     """Each track's classes. Joint actions are mined on the training side alone."""
     if not corpus.spec.concurrent:
         return {name: list(classes) for name, classes in corpus.classes.items()}
-    timelines, support = (
-        [example.timeline for example in corpus.side("train")],
-        cfg.get("min_support", DEFAULT_MIN_SUPPORT),
-    )
-    return {name: list(mine(class_frames(timelines, name), support)) for name in corpus.classes}
+    return {name: list(mine(class_frames(corpus.training_timelines(), name), support)) for name in corpus.classes}
 
 
-def complete_model(cfg: Config, facts: Mapping[str, Any], width: int, modality: str | None) -> ActionSegmentor:
+def complete_model(
+    cfg: Config, facts: Mapping[str, Any], width: int, modality: str | None, training: Sequence[Timeline]
+) -> ActionSegmentor:
     """Fill in the model's config, and build it once so that a wrong setting stops the run here."""
     if cfg.get("model", {}).get("type") != "ActionSegmentor":
         raise InputError("has no model of type ActionSegmentor", cfg.filename)
@@ -59,9 +59,12 @@ def complete_model(cfg: Config, facts: Mapping[str, Any], width: int, modality: 
     apply_recipe(cfg)
     plan_delay(cfg)
     try:
-        return build_part(cfg.model, ActionSegmentor)
+        model = build_part(cfg.model, ActionSegmentor)
     except (TypeError, ValueError) as error:
         raise InputError(str(error), cfg.filename, "model") from None
+    if model.decoder and model.decoder.wants_fit and model.head.fits_decoder:
+        cfg.model.decoder.setdefault("fade", [usual_fade(training, name, backbone.stride) for name in model.tracks])
+    return model
 
 
 def check_model(cfg: Config, fps: float | None) -> ActionSegmentor:
@@ -69,7 +72,7 @@ def check_model(cfg: Config, fps: float | None) -> ActionSegmentor:
     tracks = cfg.get("model", {}).get("tracks") or {"action": ["a", "b"]}
     if (loss := cfg.get("model", {}).get("head", {}).get("loss")) is not None:
         loss["class_weight"] = None
-    return complete_model(cfg, {"tracks": tracks, "fps": fps}, 4, None)
+    return complete_model(cfg, {"tracks": tracks, "fps": fps}, 4, None, [])
 
 
 def stride_for(cfg: Config, fps: float | None) -> int:
@@ -93,7 +96,7 @@ def _class_weights(setting: Any, tracks: dict[str, list[str]], corpus: Corpus) -
         raise InputError(f"class_weight must be 'balanced', or numbers by class name, not '{setting}'")
     weights = []
     for track, classes in tracks.items():
-        labels = [training_labels(example.timeline.tracks[track], classes) for example in corpus.side("train")]
+        labels = [training_labels(timeline.tracks[track], classes) for timeline in corpus.training_timelines()]
         counts = [sum(int((own == index).sum()) for own in labels) for index in range(len(classes))]
         weights += [sum(counts) / sum(map(bool, counts)) / count if count else 1.0 for count in counts]
     return weights
@@ -103,7 +106,7 @@ def attach_data(cfg: Config, corpus: Corpus) -> None:
     """Point every loader at the corpus. A side without recordings is switched off."""
     fixed = {"layout": corpus.layout, "modality": corpus.modality, "fold": corpus.fold, "fps": corpus.fps}
     cfg.data = {**cfg.data, **fixed, "root": str(Path(corpus.spec.root).resolve()), "tracks": list(corpus.classes)}
-    together = combination_frames([example.timeline for example in corpus.side("train")], list(corpus.classes))
+    together = combination_frames(corpus.training_timelines(), list(corpus.classes))
     commonest = max(together, key=together.__getitem__, default=())
     majority = [list(pair) for pair in zip(corpus.classes, commonest, strict=False)]
     for side in "train", "val", "test":
@@ -153,7 +156,8 @@ def resolve_config(
         return cfg
     if corpus.expected.width is None:
         raise InputError("holds video; `bf-segment train` extracts its features first", corpus.spec.root)
-    tracks = model_tracks(cfg, corpus)
+    training, support = corpus.training_timelines(), cfg.get("min_support", DEFAULT_MIN_SUPPORT)
+    tracks = model_tracks(corpus, support)
     for name in set(corpus.spec.background).difference(*tracks.values()):
         raise InputError(f"the background class '{name}' is not in the data", corpus.spec.root)
     loss = cfg.get("model", {}).get("head", {}).get("loss") or {}
@@ -168,9 +172,9 @@ def resolve_config(
     }
     facts["made_by"] = corpus.extractor and corpus.extractor["weights"]
     if (head := cfg.get("model", {}).get("head", {})).get("type") == "CRFHead" and head.get("model") == "A":
-        labels = np.concatenate([encode_targets(example.timeline, tracks) for example in corpus.side("train")])
-        head.combinations = frequent_combinations(labels, cfg.get("min_support", DEFAULT_MIN_SUPPORT))
-    model = complete_model(cfg, facts, corpus.expected.width, corpus.modality)
+        labels = np.concatenate([encode_targets(timeline, tracks) for timeline in training])
+        head.combinations = frequent_combinations(labels, support)
+    model = complete_model(cfg, facts, corpus.expected.width, corpus.modality, training)
     attach_data(cfg, corpus)
     if is_main_process():
         classes = [

@@ -20,6 +20,7 @@ from bf_segment.files import StrPath
 from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.layouts.detect import detect_layout
 from bf_segment.models.segmentor import ActionSegmentor
+from bf_segment.timeline.model import rates_differ
 
 
 def _inherit_data(cfg: Config, stored: dict[str, Any]) -> None:
@@ -42,7 +43,7 @@ def _check_fit(model: ActionSegmentor, corpus: Corpus, checkpoint: StrPath) -> N
         raise InputError(
             f"reads {width} values a frame, but {corpus.spec.root} has {corpus.expected.width}", checkpoint
         )
-    if fps and corpus.fps and abs(corpus.fps / fps - 1) > 0.002:
+    if rates_differ(corpus.fps, fps):
         raise InputError(f"was trained at {fps:g} fps, but {corpus.spec.root} has {corpus.fps:g}", checkpoint)
     if corpus.extractor and model.config["made_by"] not in (None, corpus.extractor["weights"]):
         raise InputError(f"was trained on another extractor's features than those in {corpus.spec.root}", checkpoint)
@@ -80,6 +81,7 @@ def test(
     cfg.setdefault("work_dir", str(Path(checkpoint).parent))
     cfg.load_from, cfg.resume, cfg.custom_hooks, delay_frames = None, False, [], 0
     cfg.get("default_hooks", {}).pop("ema", None)
+    cfg[f"{split}_evaluator"] = cfg.get("test_evaluator") or cfg.get("val_evaluator") or {"type": "SegmentalMetric"}
     with process_group(cfg.get("launcher", "none")):
         if is_frame_model(cfg) != ("extractor" in stored):
             raise InputError("and the config are not both of a frame model, or both of a segmentor", checkpoint)
@@ -101,8 +103,8 @@ def test(
                 cause = f"was trained on {example.name}, which fold {corpus.fold} holds out; give its own --fold"
                 raise InputError(cause, checkpoint)
         if split != "test":
-            cfg.test_dataloader, cfg.test_cfg = cfg[f"{split}_dataloader"], {"type": "TestLoop"}
-            cfg.test_evaluator = cfg.test_evaluator or cfg.get("val_evaluator") or {"type": "SegmentalMetric"}
+            cfg.test_dataloader, cfg.test_evaluator = cfg[f"{split}_dataloader"], cfg[f"{split}_evaluator"]
+            cfg.test_cfg = {"type": "TestLoop"}
 
         with open_runner(cfg, quiet=True, dump=False) as runner:
             bare_model(runner).load_state_dict(stored["state_dict"])

@@ -1,5 +1,7 @@
 """Decoding with a bounded lag. The same code scores a whole recording and runs in a stream."""
 
+import math
+
 import numpy as np
 
 from bf_segment.chain import recursions
@@ -30,12 +32,23 @@ class FixedLag:
         return recursions.lagged(evidence, forwards, chain.reverse[self.best], chain.sizes, self.best, self.lag, ready)
 
 
-def hold_labels(marginals: np.ndarray, hysteresis: float, current: np.ndarray | None = None) -> np.ndarray:
-    """From `best` marginals, the leading state, which changes only when another leads it by `hysteresis` nats.
+def hold_labels(
+    marginals: np.ndarray,
+    hysteresis: float,
+    fade: float = math.inf,
+    current: np.ndarray | None = None,
+    age: np.ndarray | None = None,
+) -> np.ndarray:
+    """From `best` marginals, the leading state, which changes only when another leads it by a margin.
 
-    `current`, one int32, carries the label from call to call.
+    The margin is `hysteresis` nats just after a change, and falls evenly to 0 over `fade` steps: flicker
+    comes in bursts, while the end of a long segment should be told at once. `current`, one int32, and
+    `age`, one int64, carry the label and its age from call to call.
 
-    >>> hold_labels(np.log([[0.9, 0.1], [0.4, 0.6], [0.1, 0.9]]), hysteresis=1.0).tolist()
-    [0, 0, 1]
+    >>> doubtful = np.log([[0.9, 0.1], [0.4, 0.6], [0.9, 0.1], [0.4, 0.6], [0.1, 0.9]])
+    >>> hold_labels(doubtful, hysteresis=1.0).tolist(), hold_labels(doubtful, 1.0, fade=2).tolist()
+    ([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
     """
-    return recursions.hold(marginals, np.full(1, -1, np.int32) if current is None else current, float(hysteresis))
+    current = np.full(1, -1, np.int32) if current is None else current
+    age = np.zeros(1, np.int64) if age is None else age
+    return recursions.hold(marginals, current, age, float(hysteresis), float(fade))

@@ -49,8 +49,7 @@ def run(args: Namespace) -> int:
 
     corpus = Corpus(DataSpec.from_config(options.data_keys(args)), lone_ok=True)
     found = survey(corpus)
-    training = [corpus.examples[name].timeline for name in corpus.split.train if name in corpus.examples]
-    if corpus.spec.concurrent and training:
+    if corpus.spec.concurrent and (training := corpus.training_timelines()):
         from bf_segment.crf.joint_actions import DEFAULT_MIN_SUPPORT, joint_action_report
 
         found |= joint_action_report(training, args.min_support or DEFAULT_MIN_SUPPORT)

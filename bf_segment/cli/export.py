@@ -14,10 +14,7 @@ def run(args: Namespace) -> None:
 
     refuse_to_overwrite(args.target, args.checkpoint)
     model = init_segmentor(args.checkpoint)
-    export_onnx(model, args.target)
-    takes = (
-        "the extractor's features, not pixels"
-        if model.backbone.encode
-        else f"{model.backbone.in_channels} values a frame"
-    )
-    print(f"Wrote {args.target}, which takes {takes}. {model.delay.text(model.fps)}.")
+    step, *extractor = export_onnx(model, args.target)
+    print(f"Wrote {step}, which takes {model.backbone.in_channels} values a frame. {model.delay.text(model.fps)}.")
+    for path in extractor:
+        print(f"Wrote {path}, which makes those values from pixels.")

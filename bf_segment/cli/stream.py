@@ -7,7 +7,7 @@ from typing import Any
 
 from bf_segment.cli import options
 from bf_segment.errors import InputError
-from bf_segment.video import is_video
+from bf_segment.video import is_live, is_video
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,17 +44,17 @@ def run(args: Namespace) -> int:
             print(json.dumps(event), flush=True)
 
     path, fps = Path(args.source), args.fps
-    is_live = args.source == "-" or bool(args.input_format) or "://" in args.source or path.is_char_device()
+    arriving = args.source == "-" or is_live(args.source, args.input_format)
     if args.source == "-":
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # type: ignore[union-attr]
         source = live.rows_from(model, sys.stdin, refuse)
-    elif is_live or is_video(path):
+    elif arriving or is_video(path):
         source, fps = live.frames_from(model, args.source, fps, args.input_format), None
     else:
         source = live.replay(model, path, singly=args.realtime)
     try:
         with suppress(KeyboardInterrupt):  # the usual way to end a live stream
-            for result in live.run_stream(stream, source, meter, args.realtime, is_live, fps):
+            for result in live.run_stream(stream, source, meter, args.realtime, arriving, fps):
                 tell(result)
     finally:
         tell(stream.flush(), last=True)

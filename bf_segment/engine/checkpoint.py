@@ -16,7 +16,7 @@ from bf_segment.files import StrPath, atomic_path
 from bf_segment.models.parts import build_part
 from bf_segment.models.segmentor import ActionSegmentor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # each has only added settings, whose defaults give the one before
 BEST, LAST = "best.pth", "last.pth"
 
 

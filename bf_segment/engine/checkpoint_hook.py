@@ -10,7 +10,7 @@ from mmaction.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
-from bf_segment.engine.checkpoint import BEST, LAST, plain, write_checkpoint
+from bf_segment.engine.checkpoint import BEST, LAST, plain, restore_model, write_checkpoint
 from bf_segment.engine.hooks import bare_model
 from bf_segment.errors import InputError
 from bf_segment.files import write_text
@@ -76,12 +76,10 @@ class SafeCheckpointHook(Hook):
             return
         if "best" not in checkpoint:
             raise InputError(f"has no training state; resume from a run's {LAST}", runner._load_from)
-        now = _description(runner)
-        changed = [
-            key
-            for key in now["model"]
-            if _without_backend(now["model"][key]) != _without_backend(checkpoint["model"].get(key))
-        ]
+        now, then = _description(runner), checkpoint["model"]
+        if "extractor" not in checkpoint:  # with the defaults of settings that its format lacked
+            then = restore_model(checkpoint, runner._load_from or runner.work_dir).config
+        changed = [key for key, own in now["model"].items() if _without_backend(own) != _without_backend(then.get(key))]
         if changed or now["data"]["fingerprint"] != checkpoint["data"]["fingerprint"]:
             what = f"model.{changed[0]}" if changed else "data or fold"
             raise InputError(

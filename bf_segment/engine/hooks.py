@@ -93,7 +93,9 @@ def fit_decoder(model: ActionSegmentor, dataset: Any) -> None:
     for index, (name, classes) in enumerate(model.tracks.items()):
         own, start = [scores[:, start : start + len(classes)] for scores in logits], start + len(classes)
         true = [timeline.tracks[name] for timeline in truths]
-        settings = fit_smoothing(own, true, classes, model.decoder.lag, model.backbone.stride, background)
+        settings = fit_smoothing(
+            own, true, classes, model.decoder.lag, model.decoder.fades[index], model.backbone.stride, background
+        )
         model.decoder.settings[index] = model.decoder.settings.new_tensor(settings)
 
 
@@ -106,10 +108,7 @@ class FitDecoderHook(Hook):
     def after_train(self, runner: Any) -> None:
         trained = bare_model(runner)
         decoder = getattr(trained, "decoder", None)
-        if not (is_main_process() and decoder and decoder.wants_fit and trained.head.fits_decoder):
-            return
-        if runner.val_loop is None:
-            runner.logger.warning("No validation set, so the decoder is off; set model.decoder.switch_cost to use it")
+        if not (is_main_process() and runner.val_loop and decoder and decoder.wants_fit and trained.head.fits_decoder):
             return
         path = Path(runner.work_dir, BEST)
         checkpoint = read_checkpoint(path)

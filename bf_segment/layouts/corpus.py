@@ -15,7 +15,7 @@ from bf_segment.layouts.spec import ALL, DataSpec, Split
 from bf_segment.layouts.vocabulary import first_uses, misspelt, read_mapping, unknown_classes
 from bf_segment.signals.arrays import read_note
 from bf_segment.timeline.annotation import Annotation
-from bf_segment.timeline.model import DEFAULT_TRACK, UNLABELLED, natural_order
+from bf_segment.timeline.model import DEFAULT_TRACK, UNLABELLED, Timeline, natural_order
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 
@@ -60,6 +60,10 @@ class Corpus:
     def side(self, name: str) -> list[Example]:
         """The examples of 'train', 'val' or 'test'."""
         return [self.examples[recording] for recording in getattr(self.split, name)]
+
+    def training_timelines(self) -> list[Timeline]:
+        """The labels of those training recordings that could be read."""
+        return [self.examples[name].timeline for name in self.split.train if name in self.examples]
 
     def fingerprint(self) -> str:
         """Changes with any feature value, label or side of a recording."""

@@ -40,12 +40,13 @@ def _paths(predictions: Path, truth: Path) -> Iterator[tuple[str, Path, Path]]:
 def _frames(predicted: Annotation, true: Annotation, fps: float | None, tolerance_s: float) -> int:
     """A prediction may outlast a truth that leaves gaps; segments that stop early count as wrong."""
     given, wanted = predicted.length(fps), true.length(fps)
-    too_long, too_short = true.complete and given > wanted, predicted.complete and given < wanted
-    if (too_long or too_short) and abs(given - wanted) > tolerance_frames(tolerance_s, fps, wanted):
+    if given > wanted and not true.complete:
+        return given
+    if abs(given - wanted) <= tolerance_frames(tolerance_s, fps, wanted):
+        return min(given, wanted)
+    if given > wanted or predicted.complete:
         raise InputError(f"has {given} frames, but {true.path} has {wanted}", predicted.path)
-    if given < wanted and not predicted.complete and wanted - given > tolerance_frames(tolerance_s, fps, wanted):
-        return wanted
-    return min(given, wanted) if true.complete or given < wanted else given
+    return wanted
 
 
 def read_pairs(
@@ -63,13 +64,10 @@ def read_pairs(
         rate = fps or predicted.fps or true.fps
         frames, joint = _frames(predicted, true, rate, tolerance_s), concurrent or true.concurrent
         trimmed += frames < true.length(rate) or frames < predicted.length(rate)
-        if len(true.tracks) > 1 and not set(true.tracks) & set(predicted.tracks):
-            raise InputError(f"has none of the truth's tracks, {', '.join(true.tracks)}", predicted.path)
         tracks = true.tracks if len(true.tracks) > 1 or len(predicted.tracks) > 1 else None
         if tracks and not set(tracks) & set(predicted.tracks):
-            raise InputError(
-                f"has the tracks {', '.join(predicted.tracks)}, but the truth names none of them", predicted.path
-            )
+            cause = f"has none of the truth's tracks ({', '.join(tracks)}), only {', '.join(predicted.tracks)}"
+            raise InputError(cause, predicted.path)
         pairs[name] = (predicted.timeline(rate, frames, gap, joint, tracks), true.timeline(rate, frames, gap, joint))
     if trimmed:
         logger.info("Trimmed %d recordings to the shorter of prediction and truth.", trimmed)

@@ -52,6 +52,7 @@ class Extractor(nn.Module):
         self.size, self.mean_pool = require_count("the extractor's size", size, 16, 4096), mean_pool
         self.network = (network or create_network(name, False, size)).requires_grad_(False).eval()
         self.network.to(memory_format=torch.channels_last)
+        self.training = False
         self.shift: Tensor
         self.gain: Tensor
         self.register_buffer("shift", 255 * torch.tensor(mean)[:, None, None], persistent=False)

@@ -56,10 +56,10 @@ def _shift(g: Graph, window: Any, row: Any) -> Any:
 
 
 def _decode(
-    g: Graph, logits: Any, old: list[Any], real: Any, first: Any, lag: int, cost: float, hysteresis: float
+    g: Graph, logits: Any, old: list[Any], real: Any, first: Any, lag: int, cost: float, hysteresis: float, fade: float
 ) -> list[Any]:
-    """One track's label, then its new state. Steps outside the recording carry no evidence."""
-    prior, evidences, forwards, current = old
+    """One track's new state, label first. Steps outside the recording carry no evidence."""
+    current, age, prior, evidences, forwards = old
 
     def scaled(belief: Any) -> Any:
         return belief - g.ReduceMax(belief)
@@ -74,15 +74,16 @@ def _decode(
         message = advance(scaled(later + message))
     marginal = g.Gather(g.Slice(forwards, [0], [1]) + message, 0)
     leader = g.ArgMax(marginal)
-    leads = g.Greater(g.Gather(marginal, leader), g.Gather(marginal, current) + float(hysteresis))
-    return [g.Where(g.Or(first, leads), leader, current), advance(forward), evidences, forwards]
+    margin = g.Max(0.0, g.Sub(1.0, age / float(fade))) * float(hysteresis)
+    changes = g.Or(first, g.Greater(g.Gather(marginal, leader), g.Gather(marginal, current) + margin))
+    return [g.Where(changes, leader, current), g.Where(changes, 0.0, age + 1.0), advance(forward), evidences, forwards]
 
 
 def export_step(
     scaling: Scaling, network: Network, smoothing: Smoothing | None, delay: Delay, outputs: Outputs
 ) -> onnx.ModelProto:
     g, stages, counts = Graph(), list(folded_stages(network)), network.class_counts
-    smoothing = smoothing or Smoothing(0, [0.0] * len(counts), [0.0] * len(counts))
+    smoothing = smoothing or Smoothing(0, [0.0] * len(counts), [0.0] * len(counts), [np.inf] * len(counts))
     width, window, wait = len(scaling.center), smoothing.lag + 1, delay.wait_frames
     ring_rows = sum(layer.offsets[-1] - layer.offsets[0] + 1 for stage in stages for layer in stage.layers)
     stepped: dict[str, np.ndarray] = {
@@ -91,6 +92,7 @@ def export_step(
         "history": np.zeros((ring_rows, network.channels), np.float32),
         "waiting": np.zeros((window, sum(counts)), np.float32),
         "current": np.zeros(len(counts), np.int64),
+        "age": np.zeros(len(counts)),
         "prior": np.zeros((1, sum(counts))),
         "evidence": np.zeros((window, sum(counts))),
         "forwards": np.zeros((window, sum(counts))),
@@ -113,15 +115,13 @@ def export_step(
         )
         named = tick - (delay.network_steps + delay.label_steps)
         real, first = g.GreaterOrEqual(named, 0) & g.Less(named, steps), g.LessOrEqual(named, smoothing.lag)
-        parts = [g.split(value, counts, 1) for value in (logits, old["prior"], old["evidence"], old["forwards"])]
-        tracks = zip(
-            *parts,
-            g.split(old["current"], [1] * len(counts)),
-            smoothing.switch_costs,
-            smoothing.hystereses,
-            strict=True,
-        )
-        decoded = [_decode(g, own[0], list(own[1:5]), real, first, smoothing.lag, *own[5:]) for own in tracks]
+        parts = [g.split(old[name], [1] * len(counts)) for name in ("current", "age")]
+        parts += [g.split(old[name], counts, 1) for name in ("prior", "evidence", "forwards")]
+        settings = zip(smoothing.switch_costs, smoothing.hystereses, smoothing.fades, strict=True)
+        decoded = [
+            _decode(g, scores, held, real, first, smoothing.lag, *own)
+            for scores, own, *held in zip(g.split(logits, counts, 1), settings, *parts, strict=True)
+        ]
         joined = [g.Concat(*values, axis=-1) for values in zip(*decoded, strict=True)]
         return [
             g.Where(ended, old["previous"], frame),
@@ -160,6 +160,7 @@ def export_step(
         graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION, producer_name="bf-segment"
     )
     facts = {"tracks": outputs.tracks, "fps": outputs.fps, "delay_frames": delay.frames, "wait_frames": wait}
+    facts["stride"] = delay.stride
     helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
     onnx.checker.check_model(model)
     return model

@@ -91,11 +91,12 @@ class PieceStep:
 
 @dataclass(frozen=True)
 class Smoothing:
-    """A fixed-lag decoder's settings: a switching cost and a hysteresis, in nats, for each track."""
+    """A fixed-lag decoder's settings. Each track has a switching cost and a hysteresis in nats, and a fade in steps."""
 
     lag: int
     switch_costs: Sequence[float]
     hystereses: Sequence[float]
+    fades: Sequence[float]  # infinite for a constant hysteresis
 
 
 class SoftmaxReadout:
@@ -109,6 +110,8 @@ class SoftmaxReadout:
             "waiting": np.empty((0, self.classes + len(self.parts)), np.float32),
             "current": np.full(len(self.parts), UNLABELLED, np.int32),
         }
+        if smoothing and np.isfinite(smoothing.fades).any():
+            self.state["age"] = np.zeros(len(self.parts), np.int64)
         self.decoders = (
             [
                 FixedLag(Chain.switching(count, cost), smoothing.lag, True, self.state, f"track {index}")
@@ -131,7 +134,8 @@ class SoftmaxReadout:
         rows = np.concatenate([self.state["waiting"], rows])
         for index, (part, decoder) in enumerate(zip(self.parts, self.decoders, strict=True)):
             marginals = decoder.push(logits[:, part], last)
-            labels = hold_labels(marginals, self.smoothing.hystereses[index], self.state["current"][index : index + 1])
+            held = (self.state[key][index : index + 1] for key in ("current", "age") if key in self.state)
+            labels = hold_labels(marginals, self.smoothing.hystereses[index], self.smoothing.fades[index], *held)
             rows[: len(labels), self.classes + index] = labels
         self.state["waiting"] = rows[len(labels) :].copy()
         return rows[: len(labels)]

@@ -14,7 +14,7 @@ from bf_segment.files import StrPath, atomic_path
 from bf_segment.online.delay import Delay
 from bf_segment.online.steps import Step
 from bf_segment.signals.model import finite_float32
-from bf_segment.timeline.model import Timeline, Track
+from bf_segment.timeline.model import Timeline, Track, rates_differ
 
 STATE_VERSION = 1
 
@@ -74,7 +74,7 @@ class Stream:
         received, _, ended = self._own["counts"].tolist()
         if ended:
             raise InputError("this stream has been flushed; call reset() to begin another recording")
-        if fps is not None and self.fps is not None and abs(fps / self.fps - 1) > 0.002:
+        if rates_differ(fps, self.fps):
             raise InputError(f"the frames come at {fps:g} fps, but the model was trained at {self.fps:g}")
         try:
             frames = np.asarray(frames.detach().cpu() if hasattr(frames, "detach") else frames)

@@ -1,6 +1,7 @@
 """BORIS projects and exports. Subjects become tracks; point events have no duration and are left out."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -14,6 +15,8 @@ from bf_segment.timeline.model import DEFAULT_TRACK
 
 logger = logging.getLogger(__name__)
 
+_NO_MEDIA = {"", "NA", "LIVE", "Not found"}  # the last where an offset takes an event past the video's length
+_DATE_S = 365 * 86_400  # a time beyond a year is a date
 # Read on demand, so that one faulty observation does not hold up the others in its file.
 Observations = dict[str, Callable[[], Annotation]]
 
@@ -59,6 +62,9 @@ def _annotation(
         logger.info("%s: left out %d point events, which have no duration", path, points)
     # BORIS adds an observation's time offset to every event.
     shifted = [i._replace(start=i.start - offset, end=i.end - offset) for i in sorted(intervals)]
+    if shifted and shifted[0].start > _DATE_S:
+        cause = "its times are dates; if they count from the video's creation, use the .boris project, which has that"
+        raise InputError(cause, path, shifted[0].place)
     return Annotation(path, shifted, in_seconds=True, fps=fps or None, media=media)
 
 
@@ -66,13 +72,14 @@ def read_project(path: Path, project: dict[str, Any]) -> Observations:
     """A `.boris` file, whose state events toggle."""
 
     def observation(name: str) -> Annotation:
+        where = f"observation '{name}'"
         try:
             kinds = {behavior["code"]: behavior["type"] for behavior in project["behaviors_conf"].values()}
             entry, events = project["observations"][name], []
             if entry.get("type") == "IMAGES":
-                raise InputError("observations of pictures are not supported", path, f"observation '{name}'")
+                raise InputError("observations of pictures are not supported", path, where)
             for number, (time, subject, code, modifiers, *_) in enumerate(entry["events"], 1):
-                place = f"observation '{name}', event {number}"
+                place = f"{where}, event {number}"
                 if code not in kinds:
                     raise InputError(f"behavior '{code}' is not in the ethogram", path, place)
                 if "state" in kinds[code].lower():
@@ -81,10 +88,14 @@ def read_project(path: Path, project: dict[str, Any]) -> Observations:
             media = {_file_name(file): info.get("length", {}).get(file) for file in files}
             fps = float(info.get("fps", {}).get(files[0], 0)) if files else None
             offset = float(entry.get("time offset") or 0)
+            if entry.get("media_creation_date_as_offset"):  # each event then counts from its own video's date
+                if len(files) != 1:
+                    raise InputError("creation dates as offsets need one video an observation", path, where)
+                offset += float(info["media_creation_time"][files[0]])
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"is not as BORIS writes it ({error!r})", path, f"observation '{name}'") from None
+            raise InputError(f"is not as BORIS writes it ({error!r})", path, where) from None
         return _annotation(path, _pair(path, events), len(entry["events"]) - len(events), offset, fps, media)
 
     if not isinstance(project["observations"], dict) or not project["observations"]:
@@ -128,12 +139,12 @@ def _exported(table: Table, rows: list[Row], preamble: dict[str, str]) -> Annota
     def stated(*columns: str) -> float:
         text = table.text(rows[0], table.find(*columns)) or preamble.get(columns[0], "")
         try:
-            return parse_seconds(text.split(";")[0].lstrip("'"))
+            return parse_seconds(re.split("[;|]", text)[0].lstrip("'"))  # of the first player's first video
         except ValueError:  # "NA" in a live observation
             return 0.0
 
     column = table.find("media_file_name", "media_file_path", "media_file")
-    media = dict.fromkeys({_file_name(table.text(row, column)) for row in rows} - {"", "NA", "LIVE"})
+    media = dict.fromkeys({_file_name(table.text(row, column)) for row in rows} - _NO_MEDIA)
     points = len(rows) - len(intervals) - len(events)
     intervals += _pair(table.path, events)
     return _annotation(table.path, intervals, points, stated("time_offset_s"), stated("fps", "fps_frame_s"), media)

@@ -160,6 +160,15 @@ def tolerance_frames(tolerance_s: float, fps: float | None, frames: int) -> int:
     return max(1, min(round(tolerance_s * (fps or 30)), frames // 10)) if tolerance_s else 0
 
 
+def rates_differ(fps: float | None, other: float | None) -> bool:
+    """Whether a model for one rate is wrong for the other. An unknown rate suits any.
+
+    >>> rates_differ(30, 29.97), rates_differ(30, 25), rates_differ(30, None)
+    (False, True, False)
+    """
+    return fps is not None and other is not None and abs(fps / other - 1) > 0.002
+
+
 def natural_order(name: str) -> list[str]:
     """A sort key that puts numbers in order.
 

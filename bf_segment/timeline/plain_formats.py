@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -16,34 +16,45 @@ logger = logging.getLogger(__name__)
 RESULT_TITLE = "### Frame level recognition: ###"
 LABEL_COLUMNS = ("label", "labels", "action", "activity", "gesture", "phase", "behavior", "behaviour", "class")
 _INTERVAL = re.compile(r'"?(\d{1,18})"?\s*([\s,;])\s*"?(\d{1,18})"?\s*[\s,;]\s*"?([^\t,;"]+?)"?[\s,;]*')
+Run = tuple[int, int, str]  # where equal lines or words begin, how many there are, and their text
+
+
+def _content(line: str) -> str:
+    text = line.strip().rstrip(",;\t ")
+    return "" if text.startswith("# ") else text
 
 
 def filled(lines: Iterable[str]) -> list[tuple[int, str]]:
     """The lines that are neither blank nor `#` comments, stripped, with their numbers."""
-    stripped = enumerate((line.strip().rstrip(",;\t ") for line in lines), 1)
-    return [(number, line) for number, line in stripped if line and not line.startswith("# ")]
+    return [(number, text) for number, text in enumerate(map(_content, lines), 1) if text]
 
 
-def from_labels(path: Path, labels: Iterable[tuple[int, str]], unit: str = "line") -> Annotation:
-    """Runs of equal labels as intervals."""
+def _runs(texts: Iterable[str], first: int) -> Iterator[Run]:
+    for text, repeats in groupby(texts):
+        yield first, (count := len(list(repeats))), text
+        first += count
+
+
+def _from_runs(path: Path, runs: Iterable[Run], unit: str) -> Annotation:
     intervals, start = [], 0
-    for label, group in groupby(labels, key=lambda numbered: numbered[1]):
-        run = list(group)
-        intervals.append(Interval(start, start + len(run), label, DEFAULT_TRACK, f"{unit} {run[0][0]}"))
-        start += len(run)
+    for label, group in groupby(runs, key=lambda run: run[2]):
+        places, counts, _ = zip(*group, strict=True)
+        intervals.append(Interval(start, start := start + sum(counts), label, DEFAULT_TRACK, f"{unit} {places[0]}"))
     return Annotation(path, intervals, complete=True)
 
 
 def read_label_lines(path: Path, lines: Sequence[str]) -> Annotation:
     """MS-TCN's ground truth, a label a line, or its results, a title and then all labels on one line."""
-    rows = filled(lines)
-    if rows and rows[0][1] == RESULT_TITLE:
-        return from_labels(path, enumerate(" ".join(line for _, line in rows[1:]).split()), "frame")
-    if len(rows) > 1 and column_key(rows[0][1]) in LABEL_COLUMNS and rows[0][1] != rows[1][1]:
-        rows = rows[1:]
-    if rows and rows[0][1].startswith("WEBVTT"):
+    runs = [(number, count, text) for number, count, line in _runs(lines, 1) if (text := _content(line))]
+    title = runs[0][2] if runs else ""
+    if title == RESULT_TITLE:
+        labels = " ".join(text for _, count, text in runs[1:] for _ in range(count)).split()
+        return _from_runs(path, _runs(labels, 0), "frame")
+    if title.startswith("WEBVTT"):
         raise InputError("is WebVTT, which can be written but not read; use CSV or JSON", path)
-    annotation = from_labels(path, ((number, line.strip('"')) for number, line in rows))
+    if column_key(title) in LABEL_COLUMNS and len(runs) > 1 and runs[0][1] == 1 and title != runs[1][2]:
+        runs = runs[1:]
+    annotation = _from_runs(path, ((number, count, text.strip('"')) for number, count, text in runs), "line")
     for interval in sorted({interval.label: interval for interval in reversed(annotation.intervals)}.values()):
         if re.search(r"[\t;,\0]|^[\d.:]+\s+[\d.:]+(\s|$)", interval.label):
             cause = "has several columns but no header that names them, such as start_s,end_s,label"

@@ -2,8 +2,15 @@
 
 from pathlib import Path
 
+from bf_segment.files import StrPath
+
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
+
+
+def is_live(source: StrPath, input_format: str | None = None) -> bool:
+    """A camera or a URL, which can be read only once."""
+    return input_format is not None or "://" in str(source) or Path(source).is_char_device()
 
 
 def is_video(path: Path) -> bool:

@@ -16,7 +16,7 @@ from bf_segment.files import StrPath
 from bf_segment.signals.model import sample
 from bf_segment.tables import parse_seconds
 from bf_segment.timeline.model import MAX_FRAMES, natural_order
-from bf_segment.video import IMAGE_SUFFIXES
+from bf_segment.video import IMAGE_SUFFIXES, is_live
 
 SLACK_S = 0.0015  # Matroska rounds time stamps to milliseconds
 _TIMEOUT_S = 30.0
@@ -55,7 +55,7 @@ class Video:
 
     def __init__(self, source: StrPath, fps: float | None = None, input_format: str | None = None) -> None:
         self.source, self._folder_fps, self._format = source, fps, input_format
-        self.live = input_format is not None or "://" in str(source) or Path(source).is_char_device()
+        self.live = is_live(source, input_format)
         self._is_folder = not self.live and Path(source).is_dir()
 
     @contextmanager

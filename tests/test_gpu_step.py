@@ -56,7 +56,7 @@ def batch(*lengths):
 
 def test_graphed_steps_train_as_plain_ones_and_follow_the_learning_rate(recorded):
     head = segmentor(layers=(2, 1, 1), label_delay=2).head
-    head.network.dropout = 0
+    head.network.dropout, head.criterion.length_balance = 0, 0.4
     graphed, plain = stepper(head, "triton"), stepper(head, "torch")
     assert (graphed.graphed, plain.graphed) == (True, False)
     for rate, lengths in (0.01, (9, 15)), (0.02, (20,)), (0.003, (30, 11)), (0.01, (4, 3, 5)), (0.03, (50,)):

@@ -142,6 +142,14 @@ def test_class_weights_act_as_in_cross_entropy_and_no_labels_cost_nothing():
     assert segmentation_loss(logits, torch.full((9,), -1), packing, 1) == 0
 
 
+def test_length_balance_weighs_each_recordings_segments_by_their_own_length():
+    logits, targets = torch.randn(1, 10, 3), torch.tensor([0, 0, 0, 1, 1, 1, 1, 1, -1, 2])
+    errors = torch.nn.functional.cross_entropy(logits[0], targets, ignore_index=-1, reduction="none")
+    by_segment = torch.stack([errors[start:end].mean() for start, end in ((0, 3), (3, 4), (4, 8), (9, 10))])
+    got = segmentation_loss(logits, targets, Packing([4, 6], torch.device("cpu")), 0, length_balance=1)
+    torch.testing.assert_close(got, by_segment.mean())
+
+
 @pytest.mark.parametrize("w_max", [-1, 1.5, "3", [0, 1]])
 def test_a_wrong_w_max_is_named(w_max):
     with pytest.raises(InputError, match="w_max"):

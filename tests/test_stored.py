@@ -29,7 +29,11 @@ def test_a_stream_carries_on_from_its_state():
     assert_same(concatenate([head, stream.push(frames[31:]), stream.flush()]), inference_segmentor(model, frames))
 
 
-@pytest.mark.parametrize(("recipe", "upgrade"), [("paper", {}), ("max_delay", {"model.decoder.fade": None})])
+# The changelog's upgrade step.
+RECIPE_OF_0_1 = {"model.decoder.fade": None, "model.head.loss.length_balance": 0}
+
+
+@pytest.mark.parametrize(("recipe", "upgrade"), [("paper", {}), ("max_delay", RECIPE_OF_0_1)])
 def test_a_run_resumes(cli, folder, recipe, upgrade):
     flags = "--resume", STORED / f"format_1_last_{recipe}.pth", *["--max-delay", "0.3s"] * (recipe == "max_delay")
     status, _, errors = cli(*training(folder, "run", *flags, **{"model.head.channels": 4, "data.fps": 10}, **upgrade))

@@ -16,6 +16,7 @@ from bf_segment.models.feature_backbone import FeatureBackbone
 from bf_segment.models.gpu_step import GpuStep
 from bf_segment.models.parts import Head, build_part, weights_digest, with_defaults
 from bf_segment.models.preprocessor import SegmentationPreprocessor
+from bf_segment.models.tcn_head import BFMSTCNHead
 from bf_segment.online.delay import Delay, trace_lookahead
 from bf_segment.online.steps import ScalingStep, Step
 from bf_segment.online.stream import Outputs, Stream
@@ -63,6 +64,8 @@ class ActionSegmentor(BaseModel):
 
         parts = {"backbone": (backbone, self.backbone), "head": (head, self.head), "decoder": (decoder, self.decoder)}
         config: dict[str, Any] = {name: given and with_defaults(given, part) for name, (given, part) in parts.items()}
+        if isinstance(self.head, BFMSTCNHead):
+            config["head"]["loss"] = with_defaults(head.get("loss") or {}, self.head.criterion)
         config |= {"type": type(self).__name__, "tracks": self.tracks, "joint": joint, "fps": fps, "columns": columns}
         config |= {"source_lookahead_frames": source, "made_by": made_by, "augmentation": augmentation}
         self.config: dict[str, Any] = json.loads(json.dumps(config))  # plain data, for checkpoints

@@ -32,16 +32,23 @@ class SegmentationLoss(nn.Module):
     """Cross-entropy plus `smoothing` (the paper's λ) times the truncated change, over stages and tracks.
 
     `class_weight` has a weight for each class of each track in turn; `resolve_config` writes that list
-    from 'balanced' or from weights by class name.
+    from 'balanced' or from weights by class name. A step in a segment of `n` steps weighs `n ** -length_balance`:
+    at 0 all steps count alike, as in accuracy, and at 1 all segments, as in F1@k.
     """
 
     class_weight: Tensor | None
 
     def __init__(
-        self, class_counts: Sequence[int], smoothing: float = 1.0, class_weight: Sequence[float] | None = None
+        self,
+        class_counts: Sequence[int],
+        smoothing: float = 1.0,
+        class_weight: Sequence[float] | None = None,
+        length_balance: float = 0.0,
     ) -> None:
         super().__init__()
-        self.class_counts, self.smoothing = list(class_counts), smoothing
+        self.class_counts, self.smoothing, self.length_balance = list(class_counts), smoothing, length_balance
+        if not 0 <= length_balance <= 1:
+            raise InputError(f"length_balance must be from 0 to 1, not {length_balance!r}")
         if class_weight is not None and (len(class_weight) != sum(class_counts) or min(class_weight) < 0):
             raise InputError(f"class_weight needs {sum(class_counts)} numbers from 0 up, not {class_weight!r}")
         weight = None if class_weight is None else torch.tensor(class_weight, dtype=torch.float32)
@@ -49,10 +56,11 @@ class SegmentationLoss(nn.Module):
 
     def forward(self, logits: Tensor, targets: Tensor, packing: Packing) -> Tensor:
         """(stages, N, classes) logits and (N, tracks) targets."""
-        weights = None if self.class_weight is None else self.class_weight.split(self.class_counts)
+        counts = self.class_counts
+        weights = [None] * len(counts) if self.class_weight is None else self.class_weight.split(counts)
         losses = [
-            segmentation_loss(own, targets[:, track], packing, self.smoothing, weights[track] if weights else None)
-            for track, own in enumerate(logits.split(self.class_counts, 2))
+            segmentation_loss(own, targets[:, track], packing, self.smoothing, weights[track], self.length_balance)
+            for track, own in enumerate(logits.split(counts, 2))
         ]
         return sum(losses[1:], losses[0])
 

@@ -66,7 +66,7 @@ def test_a_jobs_identity_follows_config_and_data_but_not_their_place(cli, folder
     first = ids()
     assert len({*first, *ids(**{"optim_wrapper.optimizer.lr": 0.5})}) == 4
     moved = folder.rename(folder.with_name("moved"))
-    assert ids(**{"data.root": str(moved), "work_dir": "elsewhere"}) == first
+    assert ids(**{"data.root": str(moved), "work_dir": "elsewhere", "_helper": 1}) == first
     np.save(moved / "features" / "P3_0.npy", np.load(moved / "features" / "P3_0.npy") + 1e-3)
     changed = ids(**{"data.root": str(moved)})
     (moved / "annotations" / "P3_0.txt").write_text("cut\n" * 90)

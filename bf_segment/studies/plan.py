@@ -57,6 +57,7 @@ class Job:
     fold: int
     seed: int
     config: dict[str, Any]
+    id_in_0_1: str  # where that release stored the result: it took a config's `_helper` variables for settings
 
 
 def configurations(cfg: Config, source: str, keys: dict[str, Any]) -> list[Configuration]:
@@ -137,9 +138,11 @@ class Planner:
         for own in effective:
             own["data"] |= {"root": None, "fold": None}
             own.get("randomness", {}).pop("seed", None)
+        settings = [{key: value for key, value in own.items() if not key.startswith("_")} for own in effective]
         weights = [Path(name) for name in (cfg.get("load_from"), cfg.get("extractor", {}).get("name")) if name]
         files = [content_digest(path) for path in weights if path.is_file()]
         for seed, (fold, (corpus, fingerprint)) in product(configuration.seeds, folds.items()):
             keys = {"data.root": str(Path(corpus.spec.root).resolve()), "data.fold": fold, "randomness.seed": seed}
             config = {key: value for key, value in load_config(cfg, keys).to_dict().items() if key != "study"}
-            yield Job(_digest([effective, files, fold, seed, fingerprint]), configuration.name, fold, seed, config)
+            now, earlier = (_digest([own, files, fold, seed, fingerprint]) for own in (settings, effective))
+            yield Job(now, configuration.name, fold, seed, config, earlier)

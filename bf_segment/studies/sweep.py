@@ -5,6 +5,7 @@ import logging
 import platform
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def _prepare(configurations: Sequence[Configuration], folder: Path, folds: Seque
     planner, jobs, described = Planner(folds), list[Job](), {}
     for configuration in configurations:
         facts, own = planner.plan(configuration)
+        own = [replace(job, id=job.id_in_0_1) if (folder / "runs" / job.id_in_0_1).is_dir() else job for job in own]
         described[configuration.name] = facts | {
             "runs": [{"id": job.id, "fold": job.fold, "seed": job.seed} for job in own]
         }

@@ -154,6 +154,33 @@ def test_a_boris_project_has_subjects_as_tracks_and_one_bad_observation_costs_no
     assert_refused(cli("convert", "out", "out", "--format", "json"), "is an input")
 
 
+def test_predictions_are_scored_against_a_boris_project_by_observation_or_by_video(cli):
+    def observation(video, code):
+        events = [[0, "", code, "", ""], [1, "", "sneeze", "", ""], [2, "", code, "", ""]]
+        return {"events": events, "file": {"1": [f"C:/films/{video}.mp4"]}}
+
+    videos = {"day 1": ("a", "cut"), "day 2": ("b é", "hold"), "day 3": ("c", "cut"), "again": ("c", "hold")}
+    Path("p.boris").write_text(boris_project({title: observation(*own) for title, own in videos.items()}))
+    Path("out").mkdir()
+    for name in "day 1", "b é":
+        Path(f"out/{name}.txt").write_text("cut\n" * 20)
+    scores = json.loads(cli("evaluate", "out", "p.boris", "--fps", 10, "--json")[1])["recordings"]
+    assert {name: own["accuracy"] for name, own in scores.items()} == {"day 1": 100, "b é": 0}
+    for name, words in ("c", "two observations of c"), ("d", "no truth of the same name"):
+        Path(f"{name}.txt").write_text("cut\n" * 20)
+        assert_refused(cli("evaluate", f"{name}.txt", "p.boris", "--fps", 10), words)
+    assert "are left out: 1" in cli("convert", "p.boris", "one.csv", "--fps", 10, "--observation", "again")[2]
+
+
+def test_a_boris_state_that_the_next_one_stops_leaves_no_gap(tmp_path):
+    events = [[time, "", code, "", ""] for time, code in ((0, "cut"), (1.249, "cut"), (1.25, "hold"), (2, "hold"))]
+    (tmp_path / "p.boris").write_text(boris_project({"day": {"events": events}}))
+    assert [s[:3] for s in read_timeline(tmp_path / "p.boris", 10, gap="rest").segments] == [
+        (0, 13, "cut"),
+        (13, 20, "hold"),
+    ]
+
+
 def test_boris_offsets_are_removed_whatever_their_kind(cli):
     def project(*files):
         events = [[1.7e9 + time, "", "cut", "", "", 0] for time in (3, 4.5)]

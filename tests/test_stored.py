@@ -46,3 +46,11 @@ def test_a_studys_results_give_a_report(cli):
     found = json.loads(cli("report", STORED / "format_1_results.json", "--out", "report", "--json")[1])
     runs = json.loads((STORED / "format_1_results.json").read_text())["configurations"]["BF w_max=None"]["runs"]
     assert found["offline_f1_50"] == np.mean([row["f1_50"] for run in runs for row in run["test"].values()])
+
+
+def test_a_sweep_knows_its_finished_jobs(cli, folder):
+    study = "_base_ = ['bf_segment::bf_mstcn_wmax3.py']\n_sizes = [0]\nstudy = dict(grids=[dict(w_max=_sizes)])\n"
+    Path("study.py").write_text(study)
+    Path("done/results").mkdir(parents=True)
+    Path("done/results/00cfcb9bac505098.json").write_text('{"test": {}}')  # as 0.1.0 named this job
+    assert "1 already done" in cli("sweep", "study.py", "--data-root", folder, "--folds", 0, "--work-dir", "done")[2]

@@ -1,5 +1,6 @@
 import json
 import runpy
+import shlex
 import subprocess
 import sys
 from fractions import Fraction
@@ -158,11 +159,15 @@ def test_a_boris_observation_over_two_videos_is_split_between_them(tmp_path):
     encode(tmp_path / "ann_1.mp4")
     encode(tmp_path / "bob_1.mp4", options={"g": "5"})
     files = ["C:\\films\\ann_1.mp4", "/films/bob_1.mp4"]
-    events = [[2, "", "cut", "", ""], [3.2, "", "cut", "", ""]]
+    events = [[1, "", "sneeze", "", ""], [2, "", "cut", "", ""], [3.2, "", "cut", "", ""]]
     entry = {"events": events, "file": {"1": files}, "media_info": {"length": dict.fromkeys(files, 2.8)}}
     (tmp_path / "lab.boris").write_text(boris_project({"day 1": entry}))
-    examples = Corpus(DataSpec(str(tmp_path))).checked().examples
-    assert [example.timeline.segments[0][:2] for example in examples.values()] == [(50, 70), (0, 10)]
+    corpus = Corpus(DataSpec(str(tmp_path))).checked()
+    assert [example.timeline.segments[0][:2] for example in corpus.examples.values()] == [(50, 70), (0, 10)]
+    assert "Point events, which have no duration, are left out: 1." in corpus.notes
+    (tmp_path / "bob_1.mp4").unlink()
+    (tmp_path / "lab.boris").write_text(boris_project({"day 1": entry}).replace("bob_1", "bob's 1"))
+    assert shlex.split(Corpus(DataSpec(str(tmp_path))).problems[0].cause.partition("--exclude")[2]) == ["bob's 1"]
 
 
 @pytest.fixture(scope="module")

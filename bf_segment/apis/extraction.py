@@ -1,6 +1,7 @@
 """Videos to feature files: one row a sampled frame, with a note of what made them."""
 
 import json
+import logging
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -23,6 +24,8 @@ from bf_segment.signals.model import finite_float32
 
 if TYPE_CHECKING:
     from bf_segment.video.reader import Video
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_EXTRACTOR = "tf_efficientnetv2_m.in21k_ft_in1k"
 
@@ -139,6 +142,8 @@ def extract(
         }
         if not _is_done(target := Path(folder, f"{name}.npy"), note):
             pending[target] = source, note
+    if pending:
+        logger.info("Extracting features from %d of %d videos into %s", len(pending), len(videos), folder)
     batches = encode_videos(
         origin.extractor, [(Video(source, fps), note["fps"]) for source, note in pending.values()], stride
     )

@@ -10,7 +10,7 @@ from bf_segment.metrics.text import summary_text
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("predictions", type=Path, help="a file, or a folder of them")
-    parser.add_argument("truth", type=Path, help="the same, matched by name")
+    parser.add_argument("truth", type=Path, help="the same or a BORIS project, matched by name")
     parser.add_argument("--average", choices=AVERAGES, default=AVERAGES[0], help="the paper's way, or MS-TCN's")
     parser.add_argument(
         "--background", action="append", default=[], metavar="NAME", help="a class to leave out of Edit and F1@k"

@@ -1,3 +1,4 @@
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -51,5 +52,5 @@ def run(args: Namespace) -> int:
     folder = Path(cfg.get("work_dir") or f"work_dirs/sweep_{Path(cfg.filename).stem}")
     failures = sweep(found, folder, args.folds or cfg.study.get("folds"), args.scheduler, args.workers)
     figures = {"configurations": len(found), "folder": str(folder), "failed": failures}
-    options.show(args, figures, f"Next: bf-segment report {folder}")
+    options.show(args, figures, f"Next: bf-segment report {shlex.quote(str(folder))}")
     return report_failures(failures)

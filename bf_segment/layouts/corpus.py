@@ -1,6 +1,7 @@
 """A data set opened and checked: every recording, the classes, and one fold's split."""
 
 import hashlib
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +45,7 @@ class Corpus:
         self.classes: dict[str, tuple[str, ...]] = self._each(self._classes, self.catalog.tracks)
         self._check_extractor()
         self.problems += self.shared_recordings(self.fold) if isinstance(self.fold, int) else []
-        self._note_lengths()
+        self._note_omissions()
 
     def checked(self) -> "Corpus":
         if self.problems:
@@ -125,8 +126,8 @@ class Corpus:
     def _annotate(self, name: str) -> Annotation:
         annotation = self.catalog.entries[name].annotate()
         if not self._files[name].exists():
-            cause = f"no such file, though {name} is part of the data set; to go without it, use --exclude {name}"
-            raise InputError(cause, self._files[name])
+            remedy = f"to go without it, use --exclude {shlex.quote(name)}"
+            raise InputError(f"no such file, though {name} is part of the data set; {remedy}", self._files[name])
         return annotation
 
     def _settle_tracks(self) -> None:
@@ -164,7 +165,9 @@ class Corpus:
         used = {name for example in self.examples.values() for name in example.timeline.tracks[track].classes}
         return tuple(sorted(used, key=natural_order))
 
-    def _note_lengths(self) -> None:
+    def _note_omissions(self) -> None:
+        if points := sum(annotation.point_events for annotation in self._annotations.values()):
+            self.notes.append(f"Point events, which have no duration, are left out: {points}.")
         if trimmed := [abs(example.surplus) for example in self.examples.values() if example.surplus]:
             apart = f"which differ by {min(trimmed)} to {max(trimmed)} frames"
             self.notes.append(f"Trimmed {len(trimmed)} recordings to the shorter of features and labels, {apart}.")

@@ -1,5 +1,6 @@
 """Which layout a folder has."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def detect_layout(spec: DataSpec) -> str:
     if spec.layout is not None and spec.layout not in LAYOUTS:
         raise InputError(f"data.layout is '{spec.layout}', which is none of {', '.join(LAYOUTS)}")
     if not root.is_dir():
-        raise InputError(f"no such folder; {_REMEDY.format(root)}", root)
+        raise InputError(f"no such folder; {_REMEDY.format(shlex.quote(str(root)))}", root)
     found = [name for name, (_, marks) in LAYOUTS.items() if any(any(root.glob(mark)) for mark in marks)]
     if not found and any(path.suffix.lower() in VIDEO_SUFFIXES for path in root.iterdir()):
         found = ["folder"]

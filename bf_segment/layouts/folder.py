@@ -1,6 +1,5 @@
 """Anybody's data: recordings in one folder, annotations in another or beside them, matched by name."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -53,15 +52,11 @@ def _by_recording(path: Path, sources: dict[str, Path], spec: DataSpec) -> Itera
             continue
         if not annotation.media or (name in sources and len(annotation.media) == 1):
             yield name, where, annotation
-        elif len(annotation.media) > 1 and None in annotation.media.values():
-            cause = f"'{title}' spans several videos; use the .boris project, which has their lengths"
-            yield name, where, InputError(cause, path)
-        else:
-            start = 0.0
-            for media, seconds in annotation.media.items():
-                end = start + seconds if seconds and len(annotation.media) > 1 else math.inf
-                yield Path(media).stem, where, annotation.window(start, end) if end < math.inf else annotation
-                start = end
+            continue
+        try:
+            yield from ((video, where, part) for video, part in annotation.by_video().items())
+        except InputError as error:
+            yield name, where, InputError(error.cause, path, f"observation '{title}'")
 
 
 def _only(name: str, found: list[tuple[str, Found]], folder: Path) -> Annotation:

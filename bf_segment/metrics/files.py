@@ -1,13 +1,17 @@
 """Pairing prediction files with truth files, and bringing each pair to one length."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bf_segment.errors import InputError
 from bf_segment.timeline.annotation import Annotation
+from bf_segment.timeline.boris import Observations
 from bf_segment.timeline.model import Timeline, tolerance_frames
-from bf_segment.timeline.read import annotation_files, read_annotation
+from bf_segment.timeline.read import annotation_files, read_annotation, read_annotations
 
 logger = logging.getLogger(__name__)
 
@@ -20,21 +24,37 @@ def _by_name(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _paths(predictions: Path, truth: Path) -> Iterator[tuple[str, Path, Path]]:
-    if not predictions.is_dir() and not truth.is_dir():
-        yield truth.stem, predictions, truth
+def _observations(found: Observations, names: Collection[str]) -> Observations:
+    """A BORIS file's recordings under these names, which are those of observations or else of their videos."""
+    matched = {name: found[name] for name in names if name in found}
+    for title in sorted(found.keys() - matched.keys()) if len(matched) < len(names) else ():
+        with suppress(InputError):  # a faulty observation says so when it is asked for by its own name
+            for name, part in found[title]().by_video().items():
+                if name in names and name not in found:
+                    matched[name] = partial(_ambiguous, name, part) if name in matched else partial(replace, part)
+    return matched
+
+
+def _ambiguous(video: str, annotation: Annotation) -> Annotation:
+    raise InputError(f"has two observations of {video}; name the prediction after one of them", annotation.path)
+
+
+def _annotations(predictions: Path, truth: Path) -> Iterator[tuple[str, Annotation, Annotation]]:
+    predicted = _by_name(predictions) if predictions.is_dir() else {predictions.stem: predictions}
+    true: Mapping[str, Callable[[], Annotation]]
+    if truth.is_dir():
+        true = {name: partial(read_annotation, path) for name, path in _by_name(truth).items()}
+        known = len(true)
+    elif (known := len(found := read_annotations(truth))) == 1 and not predictions.is_dir():
+        yield truth.stem, read_annotation(predictions), next(iter(found.values()))()
         return
-    if not truth.is_dir():
-        raise InputError("must be a folder, as the predictions are one" if truth.exists() else "no such folder", truth)
-    predicted, true = (
-        _by_name(predictions) if predictions.is_dir() else {predictions.stem: predictions},
-        _by_name(truth),
-    )
+    else:
+        true = _observations(found, predicted)
     for name in predicted.keys() - true.keys():
         raise InputError(f"has no truth of the same name in {truth}", predicted[name])
-    if len(true) > len(predicted):
-        logger.info("Scoring the %d of %d recordings that have a prediction.", len(predicted), len(true))
-    yield from ((name, path, true[name]) for name, path in predicted.items())
+    if known > len(predicted):
+        logger.info("Scoring the %d of %d recordings that have a prediction.", len(predicted), known)
+    yield from ((name, read_annotation(path), true[name]()) for name, path in predicted.items())
 
 
 def _frames(predicted: Annotation, true: Annotation, fps: float | None, tolerance_s: float) -> int:
@@ -57,10 +77,9 @@ def read_pairs(
     concurrent: bool = False,
     tolerance_s: float = 3.0,
 ) -> dict[str, tuple[Timeline, Timeline]]:
-    """Prediction and truth by recording, from two files or two folders."""
+    """Prediction and truth by recording, from two files, or from folders or a BORIS file matched by name."""
     pairs, trimmed = {}, 0
-    for name, *paths in _paths(predictions, truth):
-        predicted, true = map(read_annotation, paths)
+    for name, predicted, true in _annotations(predictions, truth):
         rate = fps or predicted.fps or true.fps
         frames, joint = _frames(predicted, true, rate, tolerance_s), concurrent or true.concurrent
         trimmed += frames < true.length(rate) or frames < predicted.length(rate)

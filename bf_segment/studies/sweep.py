@@ -32,7 +32,7 @@ def _prepare(configurations: Sequence[Configuration], folder: Path, folds: Seque
     planner, jobs, described = Planner(folds), list[Job](), {}
     for configuration in configurations:
         facts, own = planner.plan(configuration)
-        own = [replace(job, id=job.id_in_0_1) if (folder / "runs" / job.id_in_0_1).is_dir() else job for job in own]
+        own = [replace(job, id=job.id_in_0_1) if result_path(folder, job.id_in_0_1).exists() else job for job in own]
         described[configuration.name] = facts | {
             "runs": [{"id": job.id, "fold": job.fold, "seed": job.seed} for job in own]
         }

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +47,7 @@ class Annotation:
     concurrent: bool = False  # it names teams, whose actions may overlap
     dated: bool = False  # times count from 1970, not from the recording's start
     media: dict[str, float | None] = field(default_factory=dict)  # files played in turn, and their seconds
+    point_events: int = 0  # left out, since they have no duration
     track_files: dict[str, Path] = field(default_factory=dict)  # where tracks came from several files
 
     @property
@@ -63,7 +64,18 @@ class Annotation:
             for i in self.intervals
             if i.end > start and i.start < end
         ]
-        return replace(self, intervals=inside, dated=False)
+        return replace(self, intervals=inside, dated=False, point_events=self.point_events * (not start))
+
+    def by_video(self) -> dict[str, "Annotation"]:
+        """A part for each of `media`, by its name without the suffix. Several need their lengths known."""
+        if len(self.media) > 1 and not all(self.media.values()):
+            raise InputError(
+                "an observation spans several videos; use the .boris project, which has their lengths", self.path
+            )
+        if len(self.media) < 2:
+            return {Path(name).stem: self for name in self.media}
+        edges = accumulate((seconds or 0 for seconds in self.media.values()), initial=0.0)
+        return {Path(name).stem: self.window(*span) for name, span in zip(self.media, pairwise(edges), strict=True)}
 
     def _in_frames(self, fps: float | None) -> Iterator[tuple[int, int, Interval]]:
         if fps is not None:

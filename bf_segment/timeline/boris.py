@@ -1,6 +1,5 @@
 """BORIS projects and exports. Subjects become tracks; point events have no duration and are left out."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -12,8 +11,6 @@ from bf_segment.errors import InputError
 from bf_segment.tables import Row, Table, column_key, parse_seconds
 from bf_segment.timeline.annotation import Annotation, Interval
 from bf_segment.timeline.model import DEFAULT_TRACK
-
-logger = logging.getLogger(__name__)
 
 _NO_MEDIA = {"", "NA", "LIVE", "Not found"}  # the last where an offset takes an event past the video's length
 _DATE_S = 365 * 86_400  # a time beyond a year is a date
@@ -58,14 +55,15 @@ def _pair(path: Path, events: Iterable[_Event]) -> list[Interval]:
 def _annotation(
     path: Path, intervals: list[Interval], points: int, offset: float, fps: float | None, media: dict[str, Any]
 ) -> Annotation:
-    if points:
-        logger.info("%s: left out %d point events, which have no duration", path, points)
-    # BORIS adds an observation's time offset to every event.
-    shifted = [i._replace(start=i.start - offset, end=i.end - offset) for i in sorted(intervals)]
+    # BORIS stops a state a millisecond before the one that excludes it, which can round to a gap of a frame.
+    following = {(i.track, round(1000 * i.start) - 1): i.start for i in intervals}
+    closed = (i._replace(end=following.get((i.track, round(1000 * i.end)), i.end)) for i in sorted(intervals))
+    # It adds an observation's time offset to every event.
+    shifted = [i._replace(start=i.start - offset, end=i.end - offset) for i in closed]
     if shifted and shifted[0].start > _DATE_S:
         cause = "its times are dates; if they count from the video's creation, use the .boris project, which has that"
         raise InputError(cause, path, shifted[0].place)
-    return Annotation(path, shifted, in_seconds=True, fps=fps or None, media=media)
+    return Annotation(path, shifted, in_seconds=True, fps=fps or None, media=media, point_events=points)
 
 
 def read_project(path: Path, project: dict[str, Any]) -> Observations:

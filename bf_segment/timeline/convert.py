@@ -1,5 +1,6 @@
 """Annotation files from one format to another."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +12,8 @@ from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.model import MAX_FRAMES
 from bf_segment.timeline.read import annotation_files, read_annotation, read_annotations
 from bf_segment.timeline.write import SUFFIXES, format_for, write_timeline
+
+logger = logging.getLogger(__name__)
 
 
 def convert(
@@ -44,6 +47,8 @@ def convert(
         # Formats of segments can hold overlaps as they are.
         overlapping = format in ("csv", "json", "vtt") and bool(annotation.overlaps(rate))
         write_timeline(annotation.timeline(rate, frames, gap, bool(concurrent) or overlapping), path, format)
+        if annotation.point_events:
+            logger.info("%s: point events, which have no duration, are left out: %d", path, annotation.point_events)
         return path
 
     if not source.is_dir() and not target.is_dir() and (target.suffix or format in ("mstcn", "labels")):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -130,7 +131,7 @@ def made_up(rows):
         lateness = {"lateness_median_s": 0.1, "lateness_p90_s": 1.0, "missed_transitions": 5.0}
         runs = [
             {"id": "", "fold": fold, "seed": 0, "validation": {"f1_50": validation[fold]}, "lateness": lateness}
-            | {"test": {f"r{fold}": dict.fromkeys(METRICS, test[fold])}}
+            | {"test": {f"r{fold}": dict.fromkeys(METRICS, test[fold])}, "inference_s": 0.1}
             for fold in range(2)
         ]
         options = {f"model.head.{key}": value for key, value in settings.items()}
@@ -178,6 +179,15 @@ def test_the_report_stands_alone_keeps_text_as_text_and_gives_a_config_that_load
     assert "\n'=<script>" in Path("report/configurations.csv").read_text()
     assert "Local: against RR,BF,1.0,2.0" in Path("report/ratios.csv").read_text()
     assert load_config("report/reaches_95_percent.py").model.head.w_max == 3
+
+
+def test_a_report_claims_no_offline_score_or_curve_that_the_study_lacks(cli):
+    for rows, heading in (CURVE[:4], "longest-waiting F1@50 is 77.0"), (CURVE[:1], "40.00 ± 0.00"):
+        Path("results.json").write_text(json.dumps(made_up(rows)))
+        status, out, _ = cli("report", "results.json")
+        page = Path("report/report.html").read_text()
+        assert (status, heading in page, "<img" in page, "95%" in out) == (0, True, len(rows) > 1, len(rows) > 1)
+        assert "offline" not in out + re.sub('base64,[^"]*', "", page)
 
 
 def test_the_report_draws_importance_and_marginals(cli):

@@ -17,8 +17,9 @@ def run(args: Namespace) -> None:
         args.source, args.out or (args.source if args.source.is_dir() else args.source.parent) / "report"
     )
     lines = [
-        f"{entry['share']:.0%} of the offline F1@50 ({found['offline_f1_50']:.1f}): "
+        f"{entry['share']:.0%} of the {found['yardstick']} F1@50 ({found['offline_f1_50']:.1f}): "
         + (f"{entry['delay']}, with {entry['configuration']}" if "config" in entry else "not reached")
         for entry in found["shortest"]
+        if found["yardstick"]
     ]
     options.show(args, found, "\n".join([*lines, f"Open {found['report']}"]))

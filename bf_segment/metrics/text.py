@@ -51,7 +51,7 @@ def summary_text(summary: dict[str, Any]) -> str:
     how = "Mean ± deviation over" if deviation else "Counts pooled over"
     notes = [f"{title}: {overall(key)}" for key, title in JOINT.items() if summary.get(key) is not None]
     notes.append(
-        f"{how} {len(summary['recordings'])} recordings; background: {', '.join(summary['background']) or 'none'}."
+        f"{how} {len(summary['recordings'])} recording{'s' * (len(summary['recordings']) > 1)}; background: {', '.join(summary['background']) or 'none'}."
     )
     if summary.get("synthetic"):
         notes.append("The data is synthetic, so these scores are a check and not a result.")

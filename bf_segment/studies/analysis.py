@@ -59,6 +59,8 @@ class Study:
         if not self.configurations:
             raise InputError("no configuration has finished on every fold yet")
         self.methods = list(dict.fromkeys(own["method"] for own in self.configurations.values()))
+        self.compares_delays = len(set(map(self.delay_s, self.configurations))) > 1
+        self.yardstick = "offline" if self.select(offline=True) else "longest-waiting"  # what `offline()` gives
 
     def delay_s(self, name: str) -> float:
         """In frames if the data has no rate."""

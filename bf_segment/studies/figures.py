@@ -52,7 +52,7 @@ def curve_figure(study: Study, curves: Curves, keys: Sequence[str]) -> Figure:
         _lines(
             axes, study, {method: [(o.delay_s, o.mean(key)) for o in own.values()] for method, own in curves.items()}
         )
-        axes.axhline(offline.mean(key), color="black", linestyle=":", label="best offline")
+        axes.axhline(offline.mean(key), color="black", linestyle=":", label=f"best {study.yardstick}")
         axes.set_ylabel(_title(study, f"{TABLE_1[key]} on test"))
     handles, labels = axes.get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=min(5 if columns > 1 else 4, len(labels)))

@@ -11,7 +11,7 @@ from bf_segment.errors import InputError
 from bf_segment.files import write_text
 from bf_segment.plots.figures import save_figure
 from bf_segment.studies import figures, tables
-from bf_segment.studies.analysis import Outcome, Study
+from bf_segment.studies.analysis import KEY, Outcome, Study
 from bf_segment.studies.results import compact, read_study
 from bf_segment.timeline.write import csv_text
 
@@ -33,7 +33,7 @@ def _ratios(study: Study, curves: figures.Curves) -> dict[str, dict[str, list[tu
         for method, own in curves.items()
         if method != rival
     }
-    return {"Global: against the best offline model": overall} | (
+    return {f"Global: against the best {study.yardstick} model": overall} | (
         {f"Local: against {rival}": local} if any(local.values()) else {}
     )
 
@@ -65,6 +65,13 @@ def _nested(dotted: dict[str, Any]) -> dict[str, Any]:
             node = node.setdefault(parent, {})
         node[leaf] = value
     return tree
+
+
+def _side_by_side(study: Study) -> list[tables.Rows]:
+    """For a cross-validation at one delay, which has no curve to draw."""
+    outcomes = {name: study.choose([name]) for name in study.configurations}
+    found = tables.score_table(study, outcomes), tables.track_table(study, outcomes), tables.fold_table(outcomes, KEY)
+    return [rows for rows in found if rows]
 
 
 def _csv_row(study: Study, outcome: Outcome, **titles: Any) -> dict[str, Any]:
@@ -118,7 +125,7 @@ def write_report(source: Path, out: Path) -> dict[str, Any]:
     if source.is_dir():
         write_text(out / "results.json", compact(stored))
 
-    intervals = [["Method", "Interval", "Delay", "Chosen most often", "F1@50", "Less offline"]] + [
+    intervals = [["Method", "Interval", "Delay", "Chosen most often", "F1@50", f"Less {study.yardstick}"]] + [
         [
             m,
             f"{w[0]:g} to {w[1]:g}",
@@ -135,6 +142,8 @@ def write_report(source: Path, out: Path) -> dict[str, Any]:
     html = page.render(
         study=stored,
         unfinished=study.unfinished,
+        yardstick=study.yardstick,
+        alike=[] if study.compares_delays else _side_by_side(study),
         convention=tables.convention(study),
         baselines=tables.score_table(study, study.baselines(), intervals=False),
         curve=picture("curve", figures.curve_figure(study, curves, ["f1_50"])),
@@ -152,6 +161,7 @@ def write_report(source: Path, out: Path) -> dict[str, Any]:
     write_text(out / "report.html", html)
     return {
         "report": str(out / "report.html"),
+        "yardstick": study.yardstick if study.compares_delays else None,
         "offline_f1_50": offline.mean(),
         "shortest": advice,
         "unfinished_jobs": study.unfinished,

@@ -66,7 +66,7 @@ def sweep(
     started, folder = time.perf_counter(), folder.resolve()
     jobs = _prepare(configurations, folder, folds)
     waiting = [job for job in jobs if read_result(folder, job.id) is None]
-    logger.info("%d configurations, %d jobs, %d already done", len(configurations), len(jobs), len(jobs) - len(waiting))
+    logger.info("Jobs: %d, of which %d already done", len(jobs), len(jobs) - len(waiting))
     if not waiting:
         return []
     failures, training_s = [], 0.0

@@ -101,7 +101,7 @@ def configuration_table(study: Study) -> Rows:
         "Accuracy",
         "Edit",
         "F1@50",
-        "F1@50 less offline",
+        f"F1@50 less {study.yardstick}",
         "F1@50, never validated on",
     ]
     rows = [[*titles, "Late, median s", "Late, p90 s", "Missed %"]]

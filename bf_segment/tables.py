@@ -106,7 +106,7 @@ def split_rows(path: Path, lines: Sequence[str], delimiter: str) -> Iterator[Row
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := list(map(str.strip, cells))):
                 yield Row(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(str(error), path, f"line {reader.line_num}") from None

@@ -216,6 +216,38 @@ def test_predict_draws_an_overlay_and_answers_at_another_videos_own_rate(cli, bu
     assert cursors == pytest.approx([128 * frame / FRAMES for frame in range(5, FRAMES, 20)], abs=3)
 
 
+KILLED_AT_THE_FOURTH_FILE = """
+import os, signal, sys
+from bf_segment.cli.main import main
+left = iter([os.fsync] * 3 + [lambda _: os.kill(os.getpid(), signal.SIGKILL)])
+os.fsync = lambda descriptor: next(left)(descriptor)
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize("command", ["extract", "predict"])
+def test_a_killed_command_keeps_what_it_finished_and_shows_nothing_half_written(cli, bundled, command):
+    def words(out):
+        if command == "extract":
+            return ["extract", "in", out, "--extractor", str(bundled)]
+        return ["predict", str(bundled), "in", "--out", out, "--overlay"]
+
+    def contents(out):
+        return {path.name: path.read_bytes() for path in Path(out).iterdir()}
+
+    Path("in").mkdir()
+    for name in "ab":
+        encode(Path(f"in/{name}.mp4"))
+    assert cli(*words("whole"))[0] == 0
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_THE_FOURTH_FILE, *words("cut")], capture_output=True)
+    assert killed.returncode == -9, killed.stderr
+    shown = {name: content for name, content in contents("cut").items() if not name.startswith(".")}
+    assert len(shown) == 3
+    assert shown.items() < contents("whole").items()
+    assert cli(*words("cut"))[0] == 0
+    assert contents("cut") == contents("whole")
+
+
 def test_a_url_streams_like_its_file(cli, films, bundled):
     command = [sys.executable, "-u", "-m", "http.server", "0", "--bind", "127.0.0.1"]
     encode(Path("a.ts"))

@@ -29,8 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from bf_segment.apis import init_segmentor, live
     from bf_segment.apis.extraction import default_device
-    from bf_segment.timeline import Timeline
-    from bf_segment.timeline.events import SegmentEvents
+    from bf_segment.timeline import SegmentEvents, Timeline
 
     model = init_segmentor(args.checkpoint, args.device or default_device())
     stream, meter, events, refused = model.stream(), live.Meter(), SegmentEvents(), list[InputError]()

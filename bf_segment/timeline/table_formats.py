@@ -1,6 +1,7 @@
 """Formats with a header: a row a segment, or a row a frame. JSON segments are read the same way."""
 
 from dataclasses import replace
+from itertools import count, groupby
 
 from bf_segment.errors import InputError
 from bf_segment.tables import Row, Table, is_date
@@ -75,19 +76,21 @@ def read_frame_rows(table: Table) -> Annotation:
     """A frame number and its label in every row, as in Cholec80. Rows may be evenly thinned out."""
     if not table.rows:
         raise InputError("has a header but no rows", table.path)
-    column = table.find(*LABEL_COLUMNS)
-    frames = [table.frame(row, "frame") for row in table.rows]
-    step = max(1, frames[1] - frames[0]) if len(frames) > 1 else 1
-    if frames[0] == 1:
-        frames = [frame - 1 for frame in frames]
-    intervals: list[Interval] = []
-    for index, (row, frame) in enumerate(zip(table.rows, frames, strict=True)):
-        if frame != frames[0] + index * step:
+    column, at = table.find(*LABEL_COLUMNS), table.columns.index("frame")
+    first, *second = (table.frame(row, "frame") for row in table.rows[:2])
+    step = max(1, second[0] - first) if second else 1
+    for frame, row in zip(count(first, step), table.rows):
+        # An hour has 90,000 rows, so only those that are not plainly right are parsed.
+        if row.cells[at : at + 1] != [str(frame)] and table.frame(row, "frame") != frame:
             raise table.error(row, f"frame {table.text(row, 'frame')} is out of step with the rows before it")
-        label = table.text(row, column)
+    intervals, start = list[Interval](), 0 if first == 1 else first
+    for _, alike in groupby(table.rows, key=lambda row: row.cells[:at] + row.cells[at + 1 :]):
+        rows = list(alike)
+        end, label = start + step * len(rows), table.text(rows[0], column)
         if intervals and intervals[-1].label == label:
-            intervals[-1] = intervals[-1]._replace(end=frame + step)
+            intervals[-1] = intervals[-1]._replace(end=end)
         else:
-            intervals.append(Interval(frame, frame + step, label, DEFAULT_TRACK, f"line {row.line}"))
+            intervals.append(Interval(start, end, label, DEFAULT_TRACK, f"line {rows[0].line}"))
+        start = end
     fps = CHOLEC80_FPS if table.path.stem.endswith("-phase") else None  # as in video01-phase.txt
     return Annotation(table.path, [i for i in intervals if i.label], fps=fps, complete=bool(intervals[-1].label))

@@ -36,6 +36,12 @@ def partial_path(target: Path) -> Path:
     return target.with_name(f".{target.stem[:60]}.{_HOST}-{os.getpid()}.partial{target.suffix}")
 
 
+def write_error(error: OSError, target: Path) -> OSError:
+    """The same failure, under the name that the user knows. NumPy's has no cause, only two byte counts."""
+    cause = error.strerror or f"could not be written whole; is the disk full? ({error})"
+    return OSError(error.errno, cause, str(target))
+
+
 @contextmanager
 def atomic_path(target: StrPath) -> Iterator[Path]:
     """Yield a path that becomes `target` if the block succeeds."""
@@ -46,8 +52,8 @@ def atomic_path(target: StrPath) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):
-            raise OSError(error.errno, error.strerror, str(target)) from error
+        if error.filename in (None, str(partial)):
+            raise write_error(error, target) from error
         raise
     finally:
         with suppress(OSError):

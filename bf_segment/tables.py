@@ -4,7 +4,7 @@ import csv
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
@@ -54,6 +54,10 @@ def column_key(title: str) -> str:
     return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
 
 
+def _spelling_key(name: str) -> str:
+    return " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
 def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
     """Two names that may be one, typed in two ways.
 
@@ -62,9 +66,21 @@ def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
     """
     seen: dict[str, str] = {}
     for name in names:
-        if (first := seen.setdefault(" ".join(normalize("NFKC", name).casefold().split()).rstrip("."), name)) != name:
+        if (first := seen.setdefault(_spelling_key(name), name)) != name:
             return first, name
     return None
+
+
+def misspelling(known: Collection[str], names: Iterable[str]) -> tuple[str, str] | None:
+    """A known name, and one of `names` that is not known but looks like it.
+
+    >>> misspelling({"a", "A", "cut"}, ["A", "tie"]), misspelling({"cut"}, ["cut", "Cut."])
+    (None, ('cut', 'Cut.'))
+    """
+    by_key = {_spelling_key(name): name for name in known}
+    return next(
+        ((by_key[key], n) for n in sorted(names) if n not in known and (key := _spelling_key(n)) in by_key), None
+    )
 
 
 def as_text_cell(text: str) -> str:

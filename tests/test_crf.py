@@ -235,3 +235,9 @@ def test_the_network_learns_several_tracks_of_joint_actions(cli, room):
     scores = json.loads(cli("test", "concurrent/bf_mstcn_tracks", "run/best.pth", "--json")[1])
     assert scores["joint_accuracy"] > scores["majority_accuracy"] + 5
     assert (list(scores["tracks"]), scores["delay_frames"]) == (["anaesthesia", "surgical"], 1)
+
+
+@pytest.mark.parametrize("setting", ["step=0", "cap=-1", "ridge=0", "features_per_round=0"])
+def test_boosting_settings_that_would_learn_nothing_are_refused(cli, setting):
+    outcome = cli("delay", "concurrent/veb_model_b", "--cfg-options", f"model.head.boosting.{setting}")
+    assert_refused(outcome, f"boosting.{setting.partition('=')[0]} must be")

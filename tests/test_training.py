@@ -159,6 +159,13 @@ def test_any_names_survive_the_dumped_config(cli, folder):
     assert dict(load_config("run/bf_mstcn_wmax3.py").model.tracks) == {track: ["it's", "é %s"] for track in tracks}
 
 
+def test_a_class_spelt_another_way_is_not_scored_as_an_error(cli, trained, tmp_path):
+    other = write_folder(tmp_path / "other", classes=("Cut", "idle", "tie"), seed=1)
+    assert_refused(cli("test", "bf_mstcn_wmax3", trained[1], "--data-root", other), "'Cut'", "'cut'")
+    files = trained[0] / "annotations" / "P0_0.txt", other / "annotations" / "P0_0.txt"
+    assert_refused(cli("evaluate", *files), "other", "'Cut'", "'cut'")
+
+
 def test_class_weights_by_name_or_balanced(folder):
     (folder / "annotations" / "P2_0.txt").write_text("cut\n" * 90)
 

@@ -1,8 +1,10 @@
 import json
+import resource
 import runpy
 import shlex
 import subprocess
 import sys
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -20,8 +22,10 @@ from bf_segment.datasets.frames import ClassBalancedFrameSampler, FrameDataset
 from bf_segment.errors import InputError
 from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.synthetic.videos import write_videos
-from bf_segment.timeline import concatenate, read_timeline
+from bf_segment.timeline import Timeline, Track, concatenate, read_timeline, write_timeline
+from bf_segment.video.frame_cache import cache_frames
 from bf_segment.video.reader import Video
+from bf_segment.video.writer import write_video
 from tests.helpers import TINY, assert_refused, assert_same, segmentor, tiny_options
 from tests.test_annotations import boris_project
 from tests.test_stream import EXAMPLE, closed
@@ -246,6 +250,32 @@ def test_a_killed_command_keeps_what_it_finished_and_shows_nothing_half_written(
     assert shown.items() < contents("whole").items()
     assert cli(*words("cut"))[0] == 0
     assert contents("cut") == contents("whole")
+
+
+@contextmanager
+def room_for(size):
+    """The system refuses to let a file grow beyond this, as it does on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_file_that_the_disk_cuts_short_is_named_and_not_kept(tmp_path):
+    source, out = encode(tmp_path / "a.mp4"), tmp_path / "out"
+    timeline = Timeline({"action": Track(("a",), np.zeros(900, int), np.ones((900, 1)))})
+    writers = {
+        "v.mp4": lambda path: write_video(path, ((f.time_s, f.rgb(None)) for f in Video(source)), 25),
+        "frames": lambda path: cache_frames(source, path, 25, 1, 64),
+        "p.npy": lambda path: write_timeline(timeline, path),
+    }
+    for name, write in writers.items():
+        with pytest.raises(OSError, match=r"too large|disk full") as caught, room_for(500):
+            write(out / name)
+        assert caught.value.filename == str(out / name)
+    assert not any(out.iterdir())
 
 
 def test_a_url_streams_like_its_file(cli, films, bundled):

@@ -20,6 +20,7 @@ from bf_segment.files import StrPath
 from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.layouts.detect import detect_layout
 from bf_segment.models.segmentor import ActionSegmentor
+from bf_segment.tables import misspelling
 from bf_segment.timeline.model import rates_differ
 
 
@@ -48,6 +49,8 @@ def _check_fit(model: ActionSegmentor, corpus: Corpus, checkpoint: StrPath) -> N
     if corpus.extractor and model.config["made_by"] not in (None, corpus.extractor["weights"]):
         raise InputError(f"was trained on another extractor's features than those in {corpus.spec.root}", checkpoint)
     known, present = (set().union(*tracks.values()) for tracks in (model.tracks, corpus.classes))
+    if twins := misspelling(known, present):
+        raise InputError("is '{1}' the model's class '{0}'? Spell it one way".format(*twins), corpus.spec.root)
     if not known & present:
         raise InputError(f"has none of the data's classes, such as '{min(present)}'", checkpoint)
 

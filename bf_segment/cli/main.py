@@ -54,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(list(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    logging.raiseExceptions = False  # on a full disk, every line of the log would print a traceback
     notes = logging.StreamHandler(sys.stderr)
     logger = logging.getLogger("bf_segment")
     logger.setLevel(logging.INFO)

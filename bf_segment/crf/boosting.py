@@ -9,8 +9,9 @@ import numpy as np
 
 from bf_segment.chain.model import weights as exponentials
 from bf_segment.crf import stumps
-from bf_segment.crf.model import Beliefs, Group, Weights, side_by_side
-from bf_segment.timeline.model import runs
+from bf_segment.crf.model import Beliefs, Group, Weights
+from bf_segment.errors import require_count, require_positive
+from bf_segment.timeline.model import runs, side_by_side
 
 _HALVINGS = 4
 
@@ -22,6 +23,11 @@ class Settings:
     step: float = 0.5
     features_per_round: int = 16
     pseudo_likelihood: bool = False  # the baseline: true neighbour labels in place of beliefs
+
+    def __post_init__(self) -> None:
+        for name in "ridge", "cap", "step":
+            require_positive(f"boosting.{name}", getattr(self, name))
+        require_count("boosting.features_per_round", self.features_per_round, 1)
 
 
 class _Update(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, combinations, pairwise
+from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
@@ -13,14 +13,9 @@ from bf_segment.chain import Chain, FixedLag, hold_labels
 from bf_segment.chain.loopy import LoopyChains, LoopyFixedLag
 from bf_segment.crf.evidence import Evidence
 from bf_segment.crf.stumps import look_up
-from bf_segment.timeline.model import UNLABELLED
+from bf_segment.timeline.model import UNLABELLED, side_by_side
 
 EXACT_STATES = 2048  # coupled chains with more joint states use loopy propagation
-
-
-def side_by_side(sizes: Sequence[int]) -> list[slice]:
-    """Where each chain's classes lie when all are laid end to end."""
-    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 @dataclass(frozen=True)

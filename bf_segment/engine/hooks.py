@@ -16,6 +16,7 @@ from bf_segment.errors import InputError
 from bf_segment.models.segmentor import ActionSegmentor
 from bf_segment.models.tcn_head import BFMSTCNHead
 from bf_segment.online.fit import fit_smoothing
+from bf_segment.timeline.model import side_by_side
 
 
 def bare_model(runner: Any) -> Any:
@@ -89,9 +90,9 @@ def fit_decoder(model: ActionSegmentor, dataset: Any) -> None:
     assert model.decoder is not None
     items = (dataset[index] for index in range(len(dataset)))
     logits, truths = zip(*((model.scores([i["inputs"]])[0], i["data_samples"].gt_timeline) for i in items), strict=True)
-    start, background = 0, dataset.corpus.spec.background
+    parts, background = side_by_side(map(len, model.tracks.values())), dataset.corpus.spec.background
     for index, (name, classes) in enumerate(model.tracks.items()):
-        own, start = [scores[:, start : start + len(classes)] for scores in logits], start + len(classes)
+        own = [scores[:, parts[index]] for scores in logits]
         true = [timeline.tracks[name] for timeline in truths]
         settings = fit_smoothing(
             own, true, classes, model.decoder.lag, model.decoder.fades[index], model.backbone.stride, background

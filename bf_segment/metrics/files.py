@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bf_segment.errors import InputError
+from bf_segment.tables import misspelling
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.boris import Observations
 from bf_segment.timeline.model import Timeline, tolerance_frames
@@ -88,6 +89,10 @@ def read_pairs(
             cause = f"has none of the truth's tracks ({', '.join(tracks)}), only {', '.join(predicted.tracks)}"
             raise InputError(cause, predicted.path)
         pairs[name] = (predicted.timeline(rate, frames, gap, joint, tracks), true.timeline(rate, frames, gap, joint))
+    guessed = {label for guess, _ in pairs.values() for track in guess.tracks.values() for label in track.classes}
+    for name, (_, labelled) in pairs.items():
+        if twins := misspelling(guessed, (label for track in labelled.tracks.values() for label in track.classes)):
+            raise InputError("is '{1}' the predicted class '{0}'? Spell it one way".format(*twins), truth, name)
     if trimmed:
         logger.info("Trimmed %d recordings to the shorter of prediction and truth.", trimmed)
     return pairs

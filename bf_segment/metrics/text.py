@@ -50,9 +50,8 @@ def summary_text(summary: dict[str, Any]) -> str:
     rows.append(["mean of tracks" if several else next(iter(summary["tracks"])), *map(overall, HEADLINE)])
     how = "Mean ± deviation over" if deviation else "Counts pooled over"
     notes = [f"{title}: {overall(key)}" for key, title in JOINT.items() if summary.get(key) is not None]
-    notes.append(
-        f"{how} {len(summary['recordings'])} recording{'s' * (len(summary['recordings']) > 1)}; background: {', '.join(summary['background']) or 'none'}."
-    )
+    count, background = len(summary["recordings"]), ", ".join(summary["background"]) or "none"
+    notes.append(f"{how} {count} recording{'s' * (count > 1)}; background: {background}.")
     if summary.get("synthetic"):
         notes.append("The data is synthetic, so these scores are a check and not a result.")
     parts = [text_table(rows), "\n".join([*notes, lateness_line(summary)])]

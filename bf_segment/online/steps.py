@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bf_segment.chain import Chain, FixedLag, hold_labels
-from bf_segment.timeline.model import UNLABELLED
+from bf_segment.timeline.model import UNLABELLED, side_by_side
 
 
 class Step(Protocol):
@@ -104,8 +104,7 @@ class SoftmaxReadout:
 
     def __init__(self, class_counts: Sequence[int], smoothing: Smoothing | None) -> None:
         self.smoothing, self.classes = smoothing, sum(class_counts)
-        ends = np.cumsum(class_counts).tolist()
-        self.parts = [slice(end - count, end) for end, count in zip(ends, class_counts, strict=True)]
+        self.parts = side_by_side(class_counts)
         self.state = {
             "waiting": np.empty((0, self.classes + len(self.parts)), np.float32),
             "current": np.full(len(self.parts), UNLABELLED, np.int32),

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bf_segment.errors import InputError, require_count
+from bf_segment.files import write_error
 from bf_segment.layouts.corpus import SYNTHETIC_MARK
 
 Writer = Callable[[Path, np.random.Generator], None]
@@ -25,7 +26,7 @@ def write_demo(root: Path, kind: str, write: Writer, seed: int) -> None:
         try:
             write(Path(scratch), np.random.default_rng(require_count("the seed", seed)))
         except OSError as error:
-            raise InputError(error.strerror or str(error), root) from None
+            raise write_error(error, root) from error
         (root / SYNTHETIC_MARK).write_text("This data set is synthetic, and incomplete.\n", encoding="utf-8")
         for part in Path(scratch).iterdir():
             shutil.move(part, root)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,11 @@ def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
     edges = np.concatenate(([0], changes, [len(labels)])) if len(labels) else changes
     return edges[:-1], edges[1:], labels[edges[:-1]]
+
+
+def side_by_side(sizes: Iterable[int]) -> list[slice]:
+    """Where each track's or chain's classes lie when all are laid end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 class Segment(NamedTuple):

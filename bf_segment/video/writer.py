@@ -18,10 +18,8 @@ def check_video_name(path: Path) -> None:
         raise InputError("a video's name must end in .mp4, .mov or .mkv", path)
 
 
-def write_video(path: Path, frames: Iterable[tuple[float, np.ndarray]], fps: float) -> None:
-    """Each frame is its time in seconds and (H, W, 3) RGB pixels."""
-    check_video_name(path)
-    with atomic_path(path) as partial, partial.open("w+b") as file, av.open(file, "w") as container:
+def _encode(name: str, frames: Iterable[tuple[float, np.ndarray]], fps: float) -> None:
+    with av.open(name, "w") as container:
         stream = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast", "crf": "20"}
         )
@@ -34,3 +32,13 @@ def write_video(path: Path, frames: Iterable[tuple[float, np.ndarray]], fps: flo
             frame.pts, frame.time_base = round(time_s / _TIME_BASE), _TIME_BASE
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+def write_video(path: Path, frames: Iterable[tuple[float, np.ndarray]], fps: float) -> None:
+    """Each frame is its time in seconds and (H, W, 3) RGB pixels."""
+    check_video_name(path)
+    with atomic_path(path) as partial:
+        try:
+            _encode(str(partial.resolve()), frames, fps)  # absolute, so that a colon is not taken for a protocol
+        except av.FFmpegError as error:
+            raise OSError(error.errno, error.strerror) from None

@@ -17,6 +17,7 @@ from bf_segment.errors import InputError
 DELIMITERS = "\t;,|"
 HEADER_WITHIN = 500  # rows
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d*)?)")
+WHOLE = r"(?:\d{1,18}|\de\+0\d)"  # R writes 100000 as 1e+05; a spreadsheet's 1E+05 may have been rounded
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -96,6 +97,11 @@ def is_date(text: str) -> bool:
     return re.match(r"\d{4}-\d\d-\d\d", text) is not None
 
 
+def parse_whole(text: str) -> int:
+    """The number in a text that matches `WHOLE`."""
+    return int(text) if text.isdigit() else int(float(text))
+
+
 def parse_seconds(text: str) -> float:
     """Seconds from a number, `[hh:]mm:ss[.f]` or an ISO date and time. Raises `ValueError`.
 
@@ -166,10 +172,10 @@ class Table:
 
     def frame(self, row: Row, column: str) -> int:
         text = self.text(row, column)
-        whole = re.fullmatch(r"\+?(\d{1,18})(?:[.,]0*)?", text)
+        whole = re.fullmatch(rf"\+?({WHOLE})(?:[.,]0*)?", text)
         if not whole or _GROUPED.fullmatch(text):
             raise self.error(row, f"{column} is '{text}', which is not a plain whole number from 0")
-        return int(whole[1])
+        return parse_whole(whole[1])
 
 
 def find_table(path: Path, lines: Sequence[str], is_header: Callable[[set[str]], bool]) -> Table | None:

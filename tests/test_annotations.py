@@ -85,6 +85,13 @@ def test_each_interval_format_counts_in_its_own_way(tmp_path):
     assert spans(read(tmp_path, cholec80, "video01-phase.txt", fps=1)) == [(0, 2, "A"), (2, 3, "B")]
 
 
+def test_round_frame_numbers_as_r_writes_them(tmp_path):
+    wanted = [(0, 100_000, "cut"), (100_000, 200_001, "tie")]
+    table = '"","start_frame","end_frame","label"\n"1",0,1e+05,"cut"\n"2",1e+05,200001,"tie"\n'
+    assert spans(read(tmp_path, table)) == wanted
+    assert spans(read(tmp_path, '0 99999 "cut"\n1e+05 2e+05 "tie"\n')) == wanted
+
+
 def test_rows_that_step_back_within_a_chain_give_way_to_the_next(tmp_path):
     text = "0 29 G3\n30 25 G0\n26 39 G4\n40 39 G3\n40 49 G5\n"
     assert spans(read(tmp_path, text)) == [(0, 26, "G3"), (26, 40, "G4"), (40, 50, "G5")]
@@ -99,6 +106,8 @@ def test_rows_that_step_back_within_a_chain_give_way_to_the_next(tmp_path):
         ("0 9 G0\n10 G1\n", "line 2: expected 'start end label'"),
         ("0 1000000000000 G0\n", "line 1: it runs past the limit"),
         ("start,end,label\n0,15,cut\n", "frames or seconds"),
+        ("start,end,label\n0,1e+05,cut\n", "frames or seconds"),
+        ("start_frame,end_frame,label\n0,1E+05,cut\n", "plain whole number"),
         ("start_s,end_s,label\n0,soon,cut\n", "line 2: end_s is 'soon'"),
         ("start_s,end_s,label\n0,nan,cut\n", "line 2: end_s is 'nan'"),
         ("start_s,end_s,label\n-3,1,cut\n", "line 2: it starts before"),

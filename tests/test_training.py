@@ -120,7 +120,8 @@ def test_a_run_killed_in_the_middle_of_a_save_resumes_elsewhere_too(cli, folder)
     before = Path("cut/best.pth").read_bytes()
     assert cli(*training(folder, "whole"))[0] == cli(*training(folder, "moved", "--resume", "cut/last.pth"))[0] == 0
     assert Path("cut/best.pth").read_bytes() == before
-    assert cli(*training(folder, "cut", "--resume"))[:2] == (0, "cut/best.pth\n")
+    status, out, log = cli(*training(folder, "cut", "--resume"))
+    assert (status, out) == (0, "cut/best.pth\n") and "WARNING" not in log
     for run in "cut", "moved":
         assert_equal_weights(f"{run}/last.pth", "whole/last.pth")
         assert_equal_weights(f"{run}/best.pth", "whole/best.pth")

@@ -20,7 +20,7 @@ from mmengine.runner import Runner
 from bf_segment.errors import InputError
 
 # What mmengine and MMAction2 say of their own internals, which a user can do nothing about.
-_CHATTER = re.compile("^Exp name|will be deprecated in future")
+_CHATTER = re.compile("^Exp name|will be deprecated in future|^`resume_param_scheduler` is True")
 _HARMLESS = "Fail to import ``MultiScaleDeformable|We do not initialize weights|Multi-processing start method"
 
 

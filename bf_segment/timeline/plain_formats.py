@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from bf_segment.errors import InputError
-from bf_segment.tables import column_key
+from bf_segment.tables import WHOLE, column_key, parse_whole
 from bf_segment.timeline.annotation import Annotation, Interval
 from bf_segment.timeline.model import DEFAULT_TRACK
 
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 RESULT_TITLE = "### Frame level recognition: ###"
 LABEL_COLUMNS = ("label", "labels", "action", "activity", "gesture", "phase", "behavior", "behaviour", "class")
-_INTERVAL = re.compile(r'"?(\d{1,18})"?\s*([\s,;])\s*"?(\d{1,18})"?\s*[\s,;]\s*"?([^\t,;"]+?)"?[\s,;]*')
+_INTERVAL = re.compile(rf'"?({WHOLE})"?\s*([\s,;])\s*"?({WHOLE})"?\s*[\s,;]\s*"?([^\t,;"]+?)"?[\s,;]*')
 Run = tuple[int, int, str]  # where equal lines or words begin, how many there are, and their text
 
 
@@ -77,14 +77,14 @@ def read_intervals(path: Path, lines: Sequence[str], first_frame: int | None = N
     if not matches:
         raise InputError("has no rows of 'start end label'", path)
     if first_frame is None:
-        first_frame = int(matches[0][1][2].isspace() and min(int(match[1]) for _, match in matches) > 0)
+        first_frame = int(matches[0][1][2].isspace() and min(parse_whole(match[1]) for _, match in matches) > 0)
         if first_frame:
             logger.info("%s: read as JIGSAWS, counting from 1; --from intervals counts from 0", path)
 
-    rows = [
-        Interval(int(m[1]) - first_frame, int(m[3]) + 1 - first_frame, m[4], DEFAULT_TRACK, f"line {number}")
-        for number, m in matches
-    ]
+    rows = []
+    for number, match in matches:
+        start, last = (parse_whole(text) - first_frame for text in match.group(1, 3))
+        rows.append(Interval(start, last + 1, match[4], DEFAULT_TRACK, f"line {number}"))
     intervals: list[Interval] = []
     for row, after in zip(rows, [*rows[1:], None], strict=True):
         # The suturing set has rows that step back a few frames within an unbroken chain: the next row wins.

@@ -1,10 +1,11 @@
 """Formats with a header: a row a segment, or a row a frame. JSON segments are read the same way."""
 
+import re
 from dataclasses import replace
 from itertools import count, groupby
 
 from bf_segment.errors import InputError
-from bf_segment.tables import Row, Table, is_date
+from bf_segment.tables import WHOLE, Row, Table, is_date
 from bf_segment.timeline.annotation import Annotation, Interval
 from bf_segment.timeline.model import DEFAULT_TRACK
 from bf_segment.timeline.plain_formats import LABEL_COLUMNS
@@ -38,7 +39,7 @@ def read_segments(table: Table) -> Annotation:
     columns = in_frames or in_seconds or unstated
     assert columns is not None
     cells = [table.text(row, table.find(column)) for row in table.rows for column in columns]
-    if columns == unstated and cells and all(cell.isdigit() for cell in cells):
+    if columns == unstated and cells and all(re.fullmatch(WHOLE, cell) for cell in cells):
         cause = "whole numbers could be frames or seconds: call the columns start_frame,end_frame or start_s,end_s"
         raise table.error(table.rows[0], cause)
 

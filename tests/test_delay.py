@@ -35,15 +35,13 @@ def test_nothing_later_matters_and_that_frame_does(settings):
 
 
 def test_the_trace_catches_a_back_end_that_reads_one_frame_too_far(monkeypatch):
-    model, honest = segmentor(layers=(10, 10, 3), w_max=3), torch_backend._reads
+    model, honest = segmentor(layers=(10, 10, 3), w_max=3), torch_backend._Windows.__call__
+    first = model.head.network.plan.stages[0].offsets[0]
 
-    def leaking(plan, layer, *where):
-        for tap, rows, read in honest(plan, layer, *where):
-            if plan.dual and tap == plan.first_taps[1] - 1:
-                rows, read = slice(rows.start, rows.stop - 1), slice(read.start + 1, read.stop)
-            yield tap, rows, read
+    def leaking(windows, x, offsets, tile):
+        return honest(windows, x, (*offsets[:-1], offsets[-1] + (offsets is first)), tile)
 
-    monkeypatch.setattr(torch_backend, "_reads", leaking)
+    monkeypatch.setattr(torch_backend._Windows, "__call__", leaking)
     assert (model.delay_frames, model.measure_delay()) == (111, 112)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from bf_segment.apis import inference_segmentor, init_segmentor
 from bf_segment.errors import InputError
+from bf_segment.tcn import torch_backend
 from bf_segment.tcn.foreign import import_state
 from bf_segment.tcn.loss import segmentation_loss
 from bf_segment.tcn.network import Network
@@ -54,9 +55,11 @@ def check_against_plain(backend, architecture, lengths):
         assert (weight.grad - gradients[name]).norm() <= 1e-4 * gradients[name].norm() + 1e-7, name
 
 
-@given(architectures(), lengths, st.sampled_from([20, 2**17]))
-def test_torch_backend_matches_conv1d_alone_and_in_any_batch(monkeypatch, architecture, lengths, tile_cells):
-    monkeypatch.setattr("bf_segment.tcn.torch_backend._TILE_CELLS", tile_cells)
+@pytest.mark.parametrize("onednn", sorted({False, torch_backend._ONEDNN}))
+@given(architectures(), lengths, st.sampled_from([20, 600, 2**17]))
+def test_torch_backend_matches_conv1d_alone_and_in_any_batch(monkeypatch, onednn, architecture, lengths, tile_cells):
+    monkeypatch.setattr(torch_backend, "_TILE_CELLS", tile_cells)
+    monkeypatch.setattr(torch_backend, "_ONEDNN", onednn)
     check_against_plain("torch", architecture, lengths)
 
 

@@ -1,32 +1,54 @@
-"""A stage as matrix products on shifted slices: no padding, no gathers, and a backward pass by hand."""
+"""A stage as one matrix product a layer, on each row's taps set side by side, with a backward pass by hand."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from bf_segment.tcn.packing import Layers, Packing, dropout_threshold
 from bf_segment.tcn.plan import StagePlan
 
 _TILE_CELLS = 2**17  # on a CPU, a layer goes through rows in tiles small enough to stay in cache
+_TILE_SIZES = 16  # oneDNN compiles and keeps a kernel for each shape that it meets
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def _tiles(x: Tensor, packing: Packing) -> Iterator[tuple[slice, int, int]]:
-    """Runs of rows, each with its recording's start and end."""
-    for start, end in packing.spans:
-        count = 1 if x.is_cuda else -(-(end - start) * x.shape[1] // _TILE_CELLS)
-        size = -(-(end - start) // count)
-        for first in range(start, end, size):
-            yield slice(first, min(first + size, end)), start, end
+def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`a @ b + bias`. PyTorch's BLAS runs at half of oneDNN's speed on AMD's AVX-512 processors."""
+    if _ONEDNN and a.is_cpu and a.dtype == torch.float32 and torch.backends.mkldnn.enabled:
+        return torch.ops.mkldnn._linear_pointwise.default(a, b.T, bias, "none", [], "")
+    return functional.linear(a, b.T, bias)
 
 
-def _reads(plan: StagePlan, layer: int, tile: slice, start: int, end: int) -> Iterator[tuple[int, slice, slice]]:
-    """For each tap: the tap, the rows of the tile that it adds to, and the rows of the input that it reads."""
-    for tap, offset in enumerate(plan.offsets[layer], plan.first_taps[layer]):
-        first, last = max(tile.start, start - offset), min(tile.stop, end - offset)
-        if first < last:
-            yield tap, slice(first - tile.start, last - tile.start), slice(first + offset, last + offset)
+def _tiles(x: Tensor) -> list[slice]:
+    """Runs of rows, all of one size, so the last may reach past the end."""
+    rows, channels = x.shape
+    count, step = (-(-x.numel() // _TILE_CELLS), -(-_TILE_CELLS // (channels * _TILE_SIZES))) if x.is_cpu else (1, 1)
+    size = -(-rows // (count * step)) * step
+    return [slice(first, first + size) for first in range(0, rows, size)]
+
+
+def _padded(x: Tensor, tiles: list[slice]) -> Tensor:
+    return functional.pad(x, (0, 0, 0, tiles[-1].stop - len(x)))
+
+
+class _Windows:
+    """Sets rows side by side, always in the same memory: fresh pages would cost more than the copies."""
+
+    def __init__(self, tile: Tensor, plan: StagePlan, packing: Packing) -> None:
+        self.memory, self.spans = tile.new_empty(max(map(len, plan.offsets)), *tile.shape), packing.spans
+
+    def __call__(self, x: Tensor, offsets: Sequence[int], tile: slice) -> Tensor:
+        """For each row of the tile, the rows at these offsets, with zeros for those outside its recording."""
+        window = self.memory[: len(offsets)].view(-1, len(offsets), x.shape[1]).zero_()
+        for start, end in self.spans:
+            for tap, offset in enumerate(offsets):
+                first, last = max(tile.start, start, start - offset), min(tile.stop, end, end - offset)
+                if first < last:
+                    window[first - tile.start : last - tile.start, tap] = x[first + offset : last + offset]
+        return window.flatten(1)
 
 
 def _kept(like: Tensor, dropout: float) -> Tensor:
@@ -36,29 +58,26 @@ def _kept(like: Tensor, dropout: float) -> Tensor:
     return draws.ge_(dropout_threshold(dropout) - 2**15).to(torch.uint8)
 
 
+def _by_layer(plan: StagePlan, taps: Tensor, *others: Any) -> list[tuple[Any, ...]]:
+    split = ([None] * len(plan.offsets) if weight is None else weight.unbind() for weight in others)
+    return list(zip(taps.split([len(own) for own in plan.offsets]), *split, strict=True))
+
+
 def _forward(
     x: Tensor, layers: Layers, plan: StagePlan, packing: Packing, dropout: float, tape: list[Any] | None
 ) -> Tensor:
-    taps, tiles = layers.taps.unbind(), list(_tiles(x, packing))
-    for layer, (bias, mix, mix_bias) in enumerate(_by_layer(layers.tap_bias, layers.mix, layers.mix_bias)):
-        out = torch.empty_like(x)
-        for tile, start, end in tiles:
-            hidden = bias.expand(tile.stop - tile.start, -1).clone(memory_format=torch.contiguous_format)
-            for tap, rows, read in _reads(plan, layer, tile, start, end):
-                hidden[rows].addmm_(x[read], taps[tap])
-            change = hidden.relu_() if mix is None else torch.addmm(mix_bias, hidden.relu_(), mix)
+    x = _padded(x, tiles := _tiles(x))
+    out, windows = torch.empty_like(x), _Windows(x[tiles[0]], plan, packing)
+    for offsets, (taps, bias, mix, mix_bias) in zip(plan.offsets, _by_layer(plan, *layers), strict=True):
+        for tile in tiles:
+            hidden = _product(windows(x, offsets, tile), taps.flatten(0, 1), bias).relu_()
+            change = hidden if mix is None else _product(hidden, mix, mix_bias)
             kept = _kept(change, dropout) if dropout else None
             torch.add(x[tile], change if kept is None else change.mul_(kept), alpha=1 / (1 - dropout), out=out[tile])
             if tape is not None:  # without a mix `hidden` has been masked, so its zeros tell the rest
                 tape += [x, hidden, None if mix is None else kept]
-        x = out
-    return x
-
-
-def _by_layer(*weights: Any) -> list[tuple[Any, ...]]:
-    return list(
-        zip(*([None] * len(weights[0]) if weight is None else weight.unbind() for weight in weights), strict=True)
-    )
+        x, out = out, x if tape is None else torch.empty_like(x)
+    return x[: packing.rows]
 
 
 class _Stage(torch.autograd.Function):
@@ -73,32 +92,28 @@ class _Stage(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         plan, packing, dropout = ctx.settings
-        saved = ctx.saved_tensors
-        (taps, _, mixes, _), tape = saved[:4], saved[4:]
-        grads: list[Any] = [None if weight is None else torch.zeros_like(weight) for weight in saved[:4]]
-        d_taps, d_tap_bias, d_mixes, d_mix_biases = grads
-        scale, tiles, by_layer = (
-            1 / (1 - dropout),
-            list(_tiles(grad, packing)),
-            _by_layer(d_tap_bias, mixes, d_mixes, d_mix_biases),
-        )
-        taps, d_taps = taps.unbind(), d_taps.unbind()
-        for layer, (d_bias, mix, d_mix, d_mix_bias) in reversed(list(enumerate(by_layer))):
-            above, grad = grad, grad.clone(memory_format=torch.contiguous_format)
-            for index, (tile, start, end) in enumerate(tiles, layer * len(tiles)):
+        saved, scale = ctx.saved_tensors, 1 / (1 - dropout)
+        layers, tape = Layers(*saved[:4]), saved[4:]
+        grads: list[Any] = [None if weight is None else torch.zeros_like(weight) for weight in layers]
+        grad = _padded(grad, tiles := _tiles(grad))
+        inner, windows = torch.empty_like(grad), _Windows(grad[tiles[0]], plan, packing)
+        by_layer = _by_layer(plan, layers.taps.mT.contiguous(), layers.mix), _by_layer(plan, *grads)
+        for layer in reversed(range(len(plan.offsets))):
+            (taps, mix), (d_taps, d_bias, d_mix, d_mix_bias) = (own[layer] for own in by_layer)
+            for index, tile in enumerate(tiles, layer * len(tiles)):
                 x, hidden, kept = tape[3 * index : 3 * index + 3]
-                inner = above[tile] if kept is None else above[tile] * kept
+                above = grad[tile] if kept is None else grad[tile] * kept
                 if mix is not None:
-                    d_mix.addmm_(hidden.T, inner, alpha=scale)
-                    d_mix_bias.add_(inner.sum(0), alpha=scale)
-                    inner = inner @ mix.T
-                inner = torch.ops.aten.threshold_backward(inner, hidden, 0)
-                d_bias.add_(inner.sum(0), alpha=scale)
-                for tap, rows, read in _reads(plan, layer, tile, start, end):
-                    own = inner[rows]
-                    d_taps[tap].addmm_(x[read].T, own, alpha=scale)
-                    grad[read].addmm_(own, taps[tap].T, alpha=scale)
-        return None, None, None, grad, *grads
+                    d_mix.add_(_product(hidden.T, above), alpha=scale)
+                    d_mix_bias.add_(above.sum(0), alpha=scale)
+                    above = _product(above, mix.T)
+                torch.ops.aten.threshold_backward.grad_input(above, hidden, 0, grad_input=inner[tile])
+                d_bias.add_(inner[tile].sum(0), alpha=scale)
+            for tile in tiles:
+                window = windows(inner, [-offset for offset in plan.offsets[layer]], tile)
+                d_taps.add_(_product(x[tile].T, window).unflatten(1, (len(taps), -1)).transpose(0, 1), alpha=scale)
+                grad[tile].add_(_product(window, taps.flatten(0, 1)), alpha=scale)
+        return None, None, None, grad[: packing.rows], *grads
 
 
 def run_stage(x: Tensor, layers: Layers, plan: StagePlan, packing: Packing, dropout: float) -> Tensor:

@@ -118,7 +118,7 @@ def test_the_usual_settings_give_way_only_to_a_gain_on_most_recordings():
 
     noisy = CLEAN + np.random.default_rng(0).normal(size=CLEAN.shape)
     assert fitted(CLEAN, fade=np.inf) == (0, 0)
-    assert fitted(CLEAN, CLEAN, CLEAN) == fitted(CLEAN, CLEAN, noisy) == (0, 2.5) != fitted(noisy, noisy, noisy)
+    assert fitted(CLEAN, CLEAN, CLEAN) == fitted(CLEAN, CLEAN, noisy) == (2.5, 2.5) != fitted(noisy, noisy, noisy)
 
 
 def test_a_fading_hysteresis_holds_a_new_label_and_lets_an_old_one_go():

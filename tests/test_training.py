@@ -320,7 +320,7 @@ def test_a_final_model_decodes_with_a_fade_from_its_training_labels(cli, folder)
         (folder / "annotations" / f"P{person}_0.txt").write_text(("cut\n" * 8 + "tie\n" * 22) * 3)
     assert cli(*training(folder, "all", "--fold", "all", "--max-delay", "1s", step_s=0.2))[0] == 0
     smoothing = init_segmentor("all/best.pth").decoder.smoothing()
-    assert (smoothing.fades, smoothing.hystereses) == ([4], [2.5])
+    assert (smoothing.lag, smoothing.fades, smoothing.switch_costs, smoothing.hystereses) == (1, [4], [0.5], [2.5])
     given = {"model.decoder.switch_cost": 2, "model.decoder.hysteresis": 1}
     assert cli(*training(folder, "given", "--max-delay", "1s", **given))[0] == 0
     smoothing = init_segmentor("given/best.pth").decoder.smoothing()

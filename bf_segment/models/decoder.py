@@ -42,7 +42,7 @@ class FixedLagDecoder(nn.Module):
         if len(fades) != tracks:
             raise InputError(f"fade lists {len(fades)} lengths, but the model has {tracks} tracks")
         self.fades = [math.inf if own is None else require_positive("fade", own) for own in fades]
-        settings = [usual_settings(own) if self.wants_fit else (switch_cost, hysteresis) for own in self.fades]
+        settings = [usual_settings(lag, own) if self.wants_fit else (switch_cost, hysteresis) for own in self.fades]
         self.register_buffer("settings", torch.tensor(settings, dtype=torch.float64))
 
     def smoothing(self) -> Smoothing:

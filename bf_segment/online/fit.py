@@ -11,7 +11,7 @@ from bf_segment.timeline.model import UNLABELLED, Timeline, Track, runs
 
 _COSTS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)  # nats
 _SHARES = (0.0, 0.3, 0.6, 0.9)  # of the cost, as hysteresis
-_HYSTERESIS = 2.5  # nats, if it fades
+_COST_A_STEP, _HYSTERESIS = 0.5, 2.5  # nats, if the hysteresis fades
 _STANDARD_ERRORS = 2
 
 
@@ -22,9 +22,17 @@ def usual_fade(timelines: Iterable[Timeline], track: str, stride: int) -> int:
     return max(1, round(float(np.percentile(lengths, 25)) / stride)) if lengths else 1
 
 
-def usual_settings(fade: float) -> tuple[float, float]:
-    """The cost and hysteresis until validation shows better ones, and where there is no validation."""
-    return 0.0, _HYSTERESIS if fade < math.inf else 0.0
+def usual_settings(lag: int, fade: float) -> tuple[float, float]:
+    """The cost and hysteresis until validation shows better ones, and where there is no validation.
+
+    Without a cost, the steps ahead have no say and the lag is wasted. With too much, short segments are lost.
+
+    >>> [usual_settings(lag, fade=12) for lag in (0, 2, 50)]
+    [(0.0, 2.5), (1.0, 2.5), (3.0, 2.5)]
+    """
+    if fade == math.inf:
+        return 0.0, 0.0
+    return min(_COST_A_STEP * min(lag, fade / 2), _COSTS[-1]), _HYSTERESIS
 
 
 def fit_smoothing(
@@ -41,7 +49,7 @@ def fit_smoothing(
     The plain best of so many choices on a dozen recordings does worse on new ones than not choosing at all.
     """
     pairs = [(own, truth) for own, truth in zip(logits, truths, strict=True) if (truth.labels != UNLABELLED).any()]
-    usual = usual_settings(fade)
+    usual = usual_settings(lag, fade)
     if not pairs:
         return usual
 
@@ -54,7 +62,7 @@ def fit_smoothing(
         return np.array([row["accuracy"] + row["f1_50"] for row in summarize(scores)["recordings"].values()])
 
     merits = {}
-    for cost in _COSTS:
+    for cost in dict.fromkeys([usual[0], *_COSTS]):
         chain = Chain.switching(len(classes), cost)
         marginals = [FixedLag(chain, lag, True, {}).push(own, last=True) for own, _ in pairs]
         for hysteresis in dict.fromkeys([usual[1], *(cost * share for share in _SHARES)]):

@@ -23,9 +23,9 @@ study = dict(
         dict(method="w_max and decoder", fixed=_ours, w_max=[1]),
         dict(method="w_max and decoder", fixed=_ours, w_max=[None], seeds=_headline),
         # One second, all spent in one way.
-        dict(method="label delay", fixed=_ours, label_delay=[5]),
+        dict(method="label delay", fixed=_ours, label_delay=[5], seeds=_headline),
         dict(method="decoder lag", fixed=_ours | {"model.decoder": dict(type="FixedLagDecoder", lag=5)}),
-        dict(method="few layers", fixed=_ours | {"model.head.w_max": _few_layers}),
+        dict(method="few layers", fixed=_ours | {"model.head.w_max": _few_layers}, seeds=_headline),
         dict(method="shallow", fixed=_shallow, layers=[2], refinements=[0]),
     ],
 )

@@ -52,12 +52,13 @@ def number_in(pixels):
 def encode(path, codec="libx264", options=None, times=None, rate=25, rotation=0, muxing=None):
     with av.open(path, "w", options=muxing or {}) as container:
         stream = container.add_stream(codec, rate, options or {"g": "12"})
-        turned = np.rot90(numbered(0), -rotation // 90)
-        stream.height, stream.width, stream.pix_fmt = *turned.shape[:2], "yuv420p"
+        stream.metadata["title"] = container.metadata["title"] = "Cafe"
+        turned, encoder = np.rot90(numbered(0), -rotation // 90), stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *turned.shape[:2], "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
         if times:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         for number in range(FRAMES):
             frame = av.VideoFrame.from_ndarray(
                 np.ascontiguousarray(np.rot90(numbered(number), -rotation // 90)), "rgb24"
@@ -74,7 +75,7 @@ KINDS = {
     "ntsc.mkv": {"rate": Fraction(30000, 1001)},
     "hevc.mp4": {"codec": "libx265", "options": {"x265-params": "log-level=none"}},
     "vp9.webm": {"codec": "libvpx-vp9", "rate": 30},
-    "xvid.avi": {"codec": "mpeg4", "options": {"bf": "2", "g": "12", "b": "1M", "vtag": "XVID"}},
+    "mpeg4.avi": {"codec": "mpeg4", "options": {"bf": "2", "g": "12", "b": "1M"}},
     "h264.ts": {},
     "portrait.mp4": {"rotation": 90},
     "upside down: ü.mp4": {"rotation": 180},
@@ -88,6 +89,14 @@ def test_every_frame_arrives_once_in_order_upright_and_in_rgb(tmp_path, name):
     assert [number_in(frame.rgb(None)) for frame in video] == list(range(FRAMES))
     assert [number_in(frame.rgb(96)) for frame in video.sampled(video.fps)] == list(range(FRAMES))
     assert video.count(video.fps) == FRAMES
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4"])
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path, name):
+    written = encode(path := tmp_path / name).read_bytes()
+    assert b"Cafe" in written
+    path.write_bytes(written.replace(b"Cafe", "Café".encode("latin-1")))
+    assert [number_in(frame.rgb(None)) for frame in Video(path)] == list(range(FRAMES))
 
 
 def test_a_trim_by_stream_copy_starts_at_its_cut(tmp_path):
@@ -119,7 +128,7 @@ def test_a_folder_of_frames_in_natural_order_and_any_mode(tmp_path):
     assert [number_in(frame.rgb(96)) for frame in Video(tmp_path, 5)] == list(range(12))
 
 
-@pytest.mark.parametrize("name", ["h264.mp4", "ntsc.mkv", "vp9.webm", "xvid.avi"])
+@pytest.mark.parametrize("name", ["h264.mp4", "ntsc.mkv", "vp9.webm", "mpeg4.avi"])
 def test_a_truncated_video_is_an_error_that_names_the_frame(tmp_path, name):
     path = encode(tmp_path / name, **KINDS[name], muxing={"movflags": "faststart"} if name.endswith("mp4") else {})
     content = path.read_bytes()

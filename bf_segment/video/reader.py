@@ -63,7 +63,7 @@ class Video:
         # An absolute path, so that a colon in a file's name is not taken for a protocol.
         name = str(self.source if self.live else Path(self.source).resolve(strict=True))
         try:
-            container = av.open(name, format=self._format, timeout=_TIMEOUT_S, metadata_errors="ignore")
+            container = av.open(name, format=self._format, timeout=_TIMEOUT_S)
         except (av.FFmpegError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(
@@ -128,7 +128,7 @@ class Video:
             return
         with self._open() as (container, stream):
             # Frame threads would hold a live source's frames back.
-            stream.thread_type = "SLICE" if self.live else "AUTO"
+            stream.codec_context.thread_type = "SLICE" if self.live else "AUTO"
             clock, scaler = _Clock(container, stream), VideoReformatter()
             try:
                 for packet in container.demux(stream):

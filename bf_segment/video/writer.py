@@ -23,11 +23,11 @@ def _encode(name: str, frames: Iterable[tuple[float, np.ndarray]], fps: float) -
         stream = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast", "crf": "20"}
         )
-        stream.pix_fmt, stream.time_base = "yuv420p", _TIME_BASE
-        stream.codec_context.time_base = _TIME_BASE
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.time_base, stream.time_base = "yuv420p", _TIME_BASE, _TIME_BASE
         for number, (time_s, pixels) in enumerate(frames):
             if not number:
-                stream.height, stream.width = (side + side % 2 for side in pixels.shape[:2])
+                encoder.height, encoder.width = (side + side % 2 for side in pixels.shape[:2])
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts, frame.time_base = round(time_s / _TIME_BASE), _TIME_BASE
             container.mux(stream.encode(frame))

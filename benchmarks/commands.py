@@ -60,11 +60,11 @@ COMMANDS = {
 if __name__ == "__main__":
     chosen = {title: words for title, words in COMMANDS.items() if any(word in title for word in sys.argv[1:] or [""])}
     rows = {title: [title] for title in chosen}
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(Path(__file__).parents[1])}
     for scale in 1, 10:
         with tempfile.TemporaryDirectory() as scratch:
-            code = f"import os, benchmarks.commands as c; os.chdir({scratch!r}); c.prepare({scale})"
-            run_process([sys.executable, "-c", code])
+            code = f"import benchmarks.commands as c; c.prepare({scale})"
+            run_process([sys.executable, "-c", code], cwd=scratch, env=environment)
             for title, words in chosen.items():
                 rows[title] += run_process(
                     [sys.executable, "-m", "bf_segment", *words.split()], cwd=scratch, env=environment

@@ -72,7 +72,8 @@ def test_examples_run_and_links_lead_somewhere(cli, page):
                 assert (ROOT / words[0]).is_file()
 
 
-def test_the_results_table_is_the_one_that_the_stored_results_give(cli):
-    study = Study(read_study(ROOT / "docs/results/results.json"))
+@pytest.mark.parametrize(("name", "stored"), [("laptop", "results.json"), ("full_size", "full_size.json")])
+def test_the_results_table_is_the_one_that_the_stored_results_give(cli, name, stored):
+    study = Study(read_study(ROOT / "docs/results" / stored))
     assert tables.markdown(tables.configuration_table(study)) in (ROOT / "docs/results/README.md").read_text()
-    assert cli("sweep", "studies/laptop", "--dry-run")[1].count("\n") == len(study.configurations) + 1
+    assert cli("sweep", f"studies/{name}", "--dry-run")[1].count("\n") == len(study.configurations) + 1

@@ -25,7 +25,10 @@ def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 def _tiles(x: Tensor) -> list[slice]:
     """Runs of rows, all of one size, so the last may reach past the end."""
     rows, channels = x.shape
-    count, step = (-(-x.numel() // _TILE_CELLS), -(-_TILE_CELLS // (channels * _TILE_SIZES))) if x.is_cpu else (1, 1)
+    if not x.is_cpu:
+        return [slice(0, rows)]
+    count = -(-rows * channels // _TILE_CELLS)
+    step = -(-_TILE_CELLS // (channels * _TILE_SIZES))  # every size is a multiple of this
     size = -(-rows // (count * step)) * step
     return [slice(first, first + size) for first in range(0, rows, size)]
 
@@ -75,7 +78,9 @@ def _forward(
             kept = _kept(change, dropout) if dropout else None
             torch.add(x[tile], change if kept is None else change.mul_(kept), alpha=1 / (1 - dropout), out=out[tile])
             if tape is not None:  # without a mix `hidden` has been masked, so its zeros tell the rest
-                tape += [x, hidden, None if mix is None else kept]
+                tape += [hidden, None if mix is None else kept]
+        if tape is not None:
+            tape.append(x)
         x, out = out, x if tape is None else torch.empty_like(x)
     return x[: packing.rows]
 
@@ -93,15 +98,16 @@ class _Stage(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         plan, packing, dropout = ctx.settings
         saved, scale = ctx.saved_tensors, 1 / (1 - dropout)
-        layers, tape = Layers(*saved[:4]), saved[4:]
+        layers, tape = Layers(*saved[:4]), list(saved[4:])
         grads: list[Any] = [None if weight is None else torch.zeros_like(weight) for weight in layers]
         grad = _padded(grad, tiles := _tiles(grad))
         inner, windows = torch.empty_like(grad), _Windows(grad[tiles[0]], plan, packing)
-        by_layer = _by_layer(plan, layers.taps.mT.contiguous(), layers.mix), _by_layer(plan, *grads)
-        for layer in reversed(range(len(plan.offsets))):
-            (taps, mix), (d_taps, d_bias, d_mix, d_mix_bias) = (own[layer] for own in by_layer)
-            for index, tile in enumerate(tiles, layer * len(tiles)):
-                x, hidden, kept = tape[3 * index : 3 * index + 3]
+        weights = _by_layer(plan, layers.taps.mT.contiguous(), layers.mix)
+        by_layer = list(zip(plan.offsets, weights, _by_layer(plan, *grads), strict=True))
+        for offsets, (taps, mix), (d_taps, d_bias, d_mix, d_mix_bias) in reversed(by_layer):
+            x, back = tape.pop(), [-offset for offset in offsets]
+            taped = [(tape.pop(), tape.pop()) for _ in tiles]
+            for tile, (kept, hidden) in zip(tiles, reversed(taped), strict=True):
                 above = grad[tile] if kept is None else grad[tile] * kept
                 if mix is not None:
                     d_mix.add_(_product(hidden.T, above), alpha=scale)
@@ -110,7 +116,7 @@ class _Stage(torch.autograd.Function):
                 torch.ops.aten.threshold_backward.grad_input(above, hidden, 0, grad_input=inner[tile])
                 d_bias.add_(inner[tile].sum(0), alpha=scale)
             for tile in tiles:
-                window = windows(inner, [-offset for offset in plan.offsets[layer]], tile)
+                window = windows(inner, back, tile)
                 d_taps.add_(_product(x[tile].T, window).unflatten(1, (len(taps), -1)).transpose(0, 1), alpha=scale)
                 grad[tile].add_(_product(window, taps.flatten(0, 1)), alpha=scale)
         return None, None, None, grad[: packing.rows], *grads

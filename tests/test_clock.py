@@ -282,3 +282,45 @@ def test_a_live_log_is_not_shifted_by_a_stamp_far_ahead():
 def test_stamps_that_stand_still_leave_a_row_a_frame(tmp_path, stamp):
     text = table("time,x", [stamp] * 300)
     assert streamed(text)[0].tolist() == opened(tmp_path, text, fps=5).read().tolist() == [[n % 7] for n in range(300)]
+
+
+MISTITLED = {
+    "Unix seconds": ("epoch (ms)", (UNIX_S + np.arange(200) / 50).round(3), "s", 50),
+    "whole Unix seconds": ("epoch (ms)", UNIX_S + np.arange(200), "s", 1),
+    "Unix milliseconds": ("time (s)", UNIX_S * 1000 + 20 * np.arange(200), "ms", 50),
+    "Unix nanoseconds": ("time_ms", UNIX_S * 10**9 + 2 * 10**7 * np.arange(200), "ns", 50),
+    "seconds from 0": ("time (ms)", np.arange(200) / 50, "s", 50),
+}
+
+
+@pytest.mark.parametrize("kind", MISTITLED)
+def test_a_unit_that_the_values_contradict_is_refused_until_the_flag_settles_it(tmp_path, kind):
+    title, stamps, unit, fps = MISTITLED[kind]
+    text, words = table(f"{title},x", stamps), f"its values look like {unit}; say which is right with --time-unit"
+    for expected in {}, {"fps": fps}:
+        with pytest.raises(InputError, match=words):
+            opened(tmp_path, text, **expected)
+    with pytest.raises(InputError, match=words):
+        streamed(text, fps)
+    signals = opened(tmp_path, text, reading={"time_unit": unit})
+    assert (signals.fps, signals.start.dated_s) == (fps, pytest.approx(UNIX_S, abs=0.01) if stamps[0] else None)
+    assert signals.read().ravel().tolist() == [row % 7 for row in range(200)]
+    assert streamed(text, fps, reading={"time_unit": unit})[0].ravel().tolist() == [row % 7 for row in range(200)]
+
+
+def test_a_stated_unit_that_may_be_right_is_believed(tmp_path):
+    for unit, step in ("ms", 20), ("us", 20_000):  # since booting, and as large as Unix seconds
+        assert opened(tmp_path, table(f"time ({unit}),x", UNIX_S + step * np.arange(99))).fps == 50
+    fast = table("time (ms),x", np.arange(99) / 20)
+    assert opened(tmp_path, fast, reading={"time_unit": "ms"}).fps == opened(tmp_path, fast, fps=20_000).fps == 20_000
+    bursts = table("time_ms,x", np.arange(200) // 10 * 200 + np.arange(200) % 10 / 50)
+    assert streamed(bursts, 50)[0].ravel().tolist() == [row % 7 for row in range(200)]
+
+
+def test_the_units_of_logs_and_of_labels_are_doubted_too(tmp_path):
+    log = f"time_ms,sensor\n{UNIX_S},door\n{UNIX_S + 2},door\n"
+    with pytest.raises(InputError, match="look like s"):
+        opened(tmp_path, log, fps=1)
+    assert opened(tmp_path, log, fps=1, reading={"time_unit": "s"}).read().ravel().tolist() == [1, 0, 1]
+    corpus = data_set(tmp_path, table("time_ms,x", range(99)), "start_ms,end_ms,label\n0,12.5,a\n12.5,30,b\n")
+    assert "very short for milliseconds" in corpus.notes[0]

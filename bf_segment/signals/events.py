@@ -62,6 +62,8 @@ class Log:
         if self.expected.fps is None:
             raise InputError("an event log needs the number of steps a second (--fps)", self.sheet.name)
         self.fps, self.clock = self.expected.fps, find_clocks(columns)[0]
+        unit = self.clock.settle_unit_of_events()
+        self._steps_a_unit = stamps.UNITS[unit] * self.fps if unit in stamps.UNITS else 1.0
         sensor = _sensor_column(columns)
         assert sensor is not None
         values = _value_columns(columns, sensor)
@@ -101,10 +103,8 @@ class Log:
     def set_origin(self, first: float) -> Start:
         """A log with dates starts at its first event, and any other where its clock reads 0."""
         clock = self.clock
-        clock.unit = clock.unit_without_cadence()
         start = clock.start(first)
         self._origin = first if clock.has_date or start.dated_s is not None else 0.0
-        self._steps_a_unit = stamps.UNITS[clock.unit] * self.fps if clock.unit in stamps.UNITS else 1.0
         return start if self._origin == first else Start(clock_s=0.0)
 
     def moments(self, events: Events) -> np.ndarray:

@@ -58,7 +58,7 @@ class RowReader:
         self.clock: ClockColumn | None = None
         self.cadence: Cadence | None = None  # in seconds, or in frames where the rows are numbered
         self._scale = 1.0  # from the clock's readings to that unit
-        self._settle_clock(head)
+        self._settle_clock(head, may_be_slower)
         if self.cadence is None or self.numbered:
             self.fps = self.fps or self.sheet.stated_fps
             return
@@ -71,7 +71,7 @@ class RowReader:
     def numbered(self) -> bool:
         return self.clock is not None and self.clock.unit == FRAMES
 
-    def _settle_clock(self, head: list[Line]) -> None:
+    def _settle_clock(self, head: list[Line], may_be_slower: bool) -> None:
         for index, trial in enumerate(find_clocks(self.columns)):  # afresh, since reading stamps moves a clock on
             block = self.sheet.parse(head, trial.numbers, trial.texts)
             readings = trial.readings(block)
@@ -86,7 +86,7 @@ class RowReader:
                 step = 1 if cadence is None or self.clock.counts_from_zero else max(1, round(cadence.interval))
                 self._scale, self.cadence = 1 / step, Cadence(1)
             elif cadence is not None:
-                trial.unit = self.clock.settle_unit(cadence, self.fps)
+                trial.unit = self.clock.settle_unit(cadence, self.fps, may_be_slower)
                 self._scale = UNITS[trial.unit]
                 self.cadence = cadence.scaled(self._scale)
             return

@@ -29,6 +29,7 @@ _SERIAL_DATES = (32_000, 56_000)  # the same years, as spreadsheets count days
 _SERIAL_1970 = 25_569
 # The time between rows that each unit is used for, in seconds.
 _USUAL_INTERVALS = {"s": (0, 3600), "ms": (1.01e-3, 60), "us": (5e-5, 2.5), "ns": (5e-5, 60)}
+_FASTEST_BELIEVED = 9_000  # rows a second; stamps that claim more are more often in a larger unit
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 _DATE = r"(?P<date>\d{1,4}(?P<mark>[-/.])(?:\d\d?|[a-z]{3})(?P=mark)\d{1,4})"
@@ -98,7 +99,37 @@ def plausible_units(first: float, interval: float) -> list[str]:
         return [unix]
     if is_serial_date(first) and interval < 0.008:  # in seconds, that would be over 125 rows a second
         return ["days"] if interval < 8e-4 else ["s", "days"]
+    return _units_of_interval(interval)
+
+
+def _units_of_interval(interval: float) -> list[str]:
     return [unit for unit, (least, most) in _USUAL_INTERVALS.items() if least <= interval * UNITS[unit] <= most]
+
+
+def rival_unit(stated: str, first: float, interval: float | None, is_unix: bool) -> str | None:
+    """The unit that a column's values speak for, if that is not the `stated` one.
+
+    Args:
+        stated: The unit in its title.
+        first: Its first stamp.
+        interval: Its typical interval, or None for events, which have none.
+        is_unix: Whether its title says that it counts from 1970.
+
+    >>> rival_unit("ms", 1.7e9, 0.02, False), rival_unit("ms", 0, 0.02, False), rival_unit("us", 1.7e9, 2e4, False)
+    ('s', 's', None)
+    """
+    unix, first_s = unix_unit(first), first * UNITS[stated]
+    if unix == stated:
+        return None
+    if interval is None:
+        return unix if is_unix or first_s > DAY_S else None
+    # The time since a device was switched on can have the size of a Unix time in a larger unit.
+    plausible = _units_of_interval(interval)
+    if unix and (is_unix or first_s > _UNIX_TIMES[1] or (unix in plausible and stated not in plausible)):
+        return unix
+    if interval * UNITS[stated] * _FASTEST_BELIEVED < 1:
+        return next((unit for unit in reversed(plausible) if UNITS[unit] > UNITS[stated]), None)
+    return None
 
 
 def stated_date_order(title: str) -> str | None:

@@ -20,7 +20,7 @@ TIME_UNITS = (*stamps.UNITS, FRAMES)
 class ClockColumn:
     """One column of numbers or of text, or a column of dates together with one of times.
 
-    Its `readings` are in `unit`. Where nothing states that, it is None until `settle_unit` has found it.
+    Its `readings` are in `unit`. That is what the title states, or None, until `settle_unit` has seen the values.
     """
 
     def __init__(self, columns: Columns, places: Sequence[int]) -> None:
@@ -34,6 +34,8 @@ class ClockColumn:
         self.has_date = self.is_text and (len(places) > 1 or stamps.has_date(heads[0]))
         title, units = columns.titles[places[0]], self.sheet.units
         self.unit = "s" if self.is_text else titles.stated_unit(f"{title} {units[places[0]] if units else ''}")
+        self._stated_unit = None if self.is_text else self.unit
+        self._is_unix = titles.is_unix_time(title)
         if columns.roles[places[0]] is Role.FRAME or (self.unit is None and self.settings.time_unit == FRAMES):
             self.unit = FRAMES
         # SLEAP writes a row only for those frames of the video in which it found something.
@@ -71,8 +73,30 @@ class ClockColumn:
             self._first_seconds = seconds
         return seconds
 
+    def rival_unit(self, cadence: Cadence | None, fps: float | None) -> str | None:
+        """The unit that the values speak for, if the title states another."""
+        stated = self._stated_unit
+        if stated is None or stamps.unix_unit(self._first_number) == stated:
+            return None
+        interval = None if cadence is None else cadence.interval
+        fitting = None if interval is None else stamps.unit_for_rate(self._first_number, interval, fps)
+        if fitting:
+            return None if fitting == stated else fitting
+        return stamps.rival_unit(stated, self._first_number, interval, self._is_unix)
+
+    def _unit_said_by_user(self, rival: str) -> str:
+        """Between a title and values that contradict it, only the user can decide."""
+        if self.settings.time_unit not in (rival, self._stated_unit):
+            cause = f"{self.title} says that it is in {self._stated_unit}, but its values look like {rival}"
+            raise InputError(f"{cause}; say which is right with --time-unit", self.sheet.name)
+        assert self.settings.time_unit is not None
+        return self.settings.time_unit
+
     def evident_unit(self, cadence: Cadence, fps: float | None) -> str | None:
         """The unit that is stated, that gives the expected rate, or that the user has named."""
+        rival = self.rival_unit(cadence, fps)
+        if rival:
+            return rival if rival == self.settings.time_unit else None
         fitting = stamps.unit_for_rate(self._first_number, cadence.interval, fps)
         return self.unit or fitting or self.settings.time_unit
 
@@ -80,8 +104,17 @@ class ClockColumn:
         """For stamps whose intervals say nothing, as those of events do."""
         return self.unit or stamps.unix_unit(self._first_number) or self.settings.time_unit or "s"
 
-    def settle_unit(self, cadence: Cadence, fps: float | None) -> str:
-        self.unit = self.evident_unit(cadence, fps)
+    def settle_unit_of_events(self) -> str:
+        rival = self.rival_unit(None, None)
+        self.unit = self._unit_said_by_user(rival) if rival else self.unit_without_cadence()
+        return self.unit
+
+    def settle_unit(self, cadence: Cadence, fps: float | None, may_be_slower: bool = False) -> str:
+        """Rows that `may_be_slower` than `fps` are no evidence against the unit in the title."""
+        if may_be_slower and self._stated_unit:
+            fps = None
+        rival = self.rival_unit(cadence, fps)
+        self.unit = self._unit_said_by_user(rival) if rival else self.evident_unit(cadence, fps)
         if self.unit is None:
             plausible = stamps.plausible_units(self._first_number, cadence.interval)
             if len(plausible) != 1:

@@ -58,6 +58,10 @@ def is_clock(title: str) -> bool:
     return bool(found & _CLOCKS or found & _BARE_UNITS or with_unit or title == "t")
 
 
+def is_unix_time(title: str) -> bool:
+    return bool({*words(title)} & _set("epoch unix unixtime"))
+
+
 def may_be_clock(title: str) -> bool:
     return is_clock(title) or bool({*words(title)} & _CLOCKS) or words(title) in (["t"], ["s"])
 

@@ -101,6 +101,13 @@ def by_recording(table: Table, read: Callable[[Table], Annotation]) -> Recording
     return found
 
 
+def _lasts_like_actions(table: Table, bounds: Bounds) -> bool:
+    """Whether segments in milliseconds typically last as long as an action does. Point events say nothing."""
+    spans = (bounds.read(table, row) for row in table.rows)
+    lengths_ms = [1000 * (end - start) for start, end in spans if end > start]
+    return not lengths_ms or median(lengths_ms) >= _SHORTEST_TYPICAL_MS
+
+
 def _settled(table: Table, bounds: Bounds) -> Bounds:
     """Columns that state no unit are seconds, unless all their numbers are whole."""
     cells = [table.text(row, column) for row in table.rows for column in bounds[:2]]
@@ -125,6 +132,8 @@ def read_segments(table: Table) -> Recordings:
         table.find(column)
     bounds = _settled(table, stated)
     notes = ["its whole numbers are taken as milliseconds, as ELAN counts"] if bounds != stated else []
+    if stated.unit == "milliseconds" and not _lasts_like_actions(table, stated):
+        notes.append("its segments are very short for milliseconds; if the times are seconds, write start_s,end_s")
     return by_recording(table, partial(_read_recording, bounds=bounds, notes=notes))
 
 

@@ -324,3 +324,29 @@ def test_the_units_of_logs_and_of_labels_are_doubted_too(tmp_path):
     assert opened(tmp_path, log, fps=1, reading={"time_unit": "s"}).read().ravel().tolist() == [1, 0, 1]
     corpus = data_set(tmp_path, table("time_ms,x", range(99)), "start_ms,end_ms,label\n0,12.5,a\n12.5,30,b\n")
     assert "very short for milliseconds" in corpus.notes[0]
+
+
+FIRST_ROWS = ["5,0.75", ".75", "0.5,0.25,0.750.5,0.25,0.75", "\ufffd5,\ufffd2,0.75", "ab,cd,0.75", "0.5,0.2x5,0.75"]
+
+
+@pytest.mark.parametrize("first", FIRST_ROWS)
+@pytest.mark.parametrize("clock", ["", "numbers", "dates"])
+def test_a_bad_first_row_without_a_header_is_a_missing_frame(first, clock):
+    values = [[row % 3 + 0.5, row % 4 + 0.25, row % 5 + 0.75] for row in range(1, 9)]
+    stamps = {"": [], "numbers": [UNIX_S * 1000 + 200 * row for row in range(8)]}
+    stamps["dates"] = [moment(row / 5).isoformat() for row in range(8)]
+    rows = [",".join(map(str, stamps[clock][row : row + 1] + values[row])) for row in range(8)]
+    numbered = tuple(f"column {number + bool(clock)}" for number in (1, 2, 3))
+    for columns in ("a", "b", "c"), numbered:
+        frames, told = streamed("\n".join([first, *rows]), columns=columns)
+        np.testing.assert_array_equal(frames[-8:], values)
+        is_a_title = clock and first in FIRST_ROWS[3:5]  # mostly text, and unlike the rows in width too
+        assert (np.isnan(frames[:-8]).tolist(), len(told)) == (([], 0) if is_a_title else ([[True] * 3], 1))
+
+
+def test_a_stream_without_a_header_tells_bad_rows_from_a_table_that_does_not_fit():
+    np.testing.assert_array_equal(streamed("1,2\n3\n5,6\n", columns=("x", "y"))[0], [[1, 2], [NAN, NAN], [5, 6]])
+    np.testing.assert_array_equal(streamed("2\ny,x\n3,4\n5,6\n", columns=("x", "y"))[0], [[NAN, NAN], [4, 3], [6, 5]])
+    for text, words in ("1,2,3\n" * 3, "3 values a frame, but 2"), ("x,z\n1,2\n", "no column 'y'"):
+        with pytest.raises(InputError, match=words):
+            streamed(text, columns=("x", "y"))

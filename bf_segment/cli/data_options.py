@@ -55,8 +55,8 @@ def add_label_options(parser: Any) -> None:
 def add_reading_options(parser: ArgumentParser) -> Any:
     """The flags for tables of readings that leave doubt. Returns their group."""
     group = parser.add_argument_group("tables", "for tables of readings that leave doubt")
-    group.add_argument("--time-column", metavar="NAME", help="the column that holds the clock, by title or number")
-    group.add_argument("--time-unit", choices=TIME_UNITS, help="of time stamps that state none")
+    group.add_argument("--time-column", metavar="NAME", help="the column of the clock, by title or number; or none")
+    group.add_argument("--time-unit", choices=TIME_UNITS, help="of time stamps that state none, or a doubtful one")
     group.add_argument("--date-order", choices=DATE_ORDERS, help="of dates such as 01/02/2024")
     group.add_argument(
         "--min-likelihood",

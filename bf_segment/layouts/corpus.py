@@ -16,7 +16,7 @@ from bf_segment.layouts.feed import Feed
 from bf_segment.layouts.spec import ALL, DataSpec, Split
 from bf_segment.layouts.vocabulary import first_uses, misspelt, read_mapping, unknown_classes
 from bf_segment.signals import Expected
-from bf_segment.signals.columns import find_column
+from bf_segment.signals.columns import NO_CLOCK, find_column
 from bf_segment.signals.naming import part_files
 from bf_segment.timeline.annotation import Annotation, notes_once
 from bf_segment.timeline.model import DEFAULT_TRACK, Timeline, natural_order
@@ -257,7 +257,8 @@ class Corpus:
         named = settings.time_column, *settings.label_column, *settings.recording_column
         headers = {head.titles for example in self.examples.values() for head in example.heads.values()}
         for name in filter(None, named if headers else ()):
-            if not name.isdecimal() and all(find_column(name, titles) is None for titles in headers):
+            is_title = not name.isdecimal() and name != NO_CLOCK
+            if is_title and all(find_column(name, titles) is None for titles in headers):
                 self.problems.append(InputError(f"no table has a column '{name}'", self.spec.root))
 
     def _note_omissions(self) -> None:

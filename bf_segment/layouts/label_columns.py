@@ -16,6 +16,8 @@ from bf_segment.signals.columns import Columns, Role
 from bf_segment.signals.joining import line_up
 from bf_segment.signals.naming import TABLE_SUFFIXES
 from bf_segment.signals.read import open_part
+from bf_segment.tables import iter_lines
+from bf_segment.timeline import casas
 from bf_segment.timeline.annotation import Annotation, Interval
 from bf_segment.timeline.model import DEFAULT_TRACK
 
@@ -65,7 +67,9 @@ def _runs(columns: Columns, place: int) -> Iterator[tuple[str, int, int]]:
 
 @by_file
 def read_label_columns(path: Path, expected: Expected) -> Annotation:
-    """The labels in a table's own columns, counted in rows."""
+    """The labels in a table's own columns, counted in rows, or those that a CASAS log marks."""
+    if events.is_log(grouping.open_table(path, expected)) and casas.has_marks(iter_lines(path)):
+        return casas.read_marks(path, list(iter_lines(path)))
     intervals = []
     for track, place in _tracks(grouping.open_table(path, expected)).items():
         columns = grouping.open_table(path, expected)

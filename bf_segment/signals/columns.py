@@ -18,6 +18,7 @@ from bf_segment.signals.sheet import Sheet
 from bf_segment.signals.stamps import is_stamp, unix_unit
 from bf_segment.tables import column_key
 
+NO_CLOCK = "none"  # as `time_column`: only their order places the rows
 _ROWS_TO_SEE_A_COUNTER = 30
 _UNTITLED = re.compile(r"column \d+")
 
@@ -27,6 +28,7 @@ class Role(StrEnum):
 
     INPUT = "not chosen"
     CLOCK = "a clock"
+    IGNORED_CLOCK = "a clock that is ignored"
     FRAME = "the frame number"
     COUNTER = "a counter"
     RAMP = "it rises evenly, like a counter or a clock"
@@ -129,6 +131,11 @@ def _role(title: str, cells: list[str], first_row_only: bool) -> Role:
     )
 
 
+def role_of_cell(cell: str) -> Role:
+    """What a column without a title is, by one of its cells."""
+    return _role("", [cell], first_row_only=True)
+
+
 class Columns:
     """The role of each column of a sheet, judged by `head`, its first rows, and which columns are the inputs."""
 
@@ -141,7 +148,7 @@ class Columns:
         if Role.INPUT not in self.roles:  # a ramp is a signal where there is no other
             self.roles = [Role.INPUT if role is Role.RAMP else role for role in self.roles]
         self._follow_settings()
-        sheet.keeps_empty_rows = not self.having(Role.CLOCK, Role.FRAME, Role.COUNTER, Role.RAMP)
+        sheet.keeps_empty_rows = not self.having(Role.CLOCK, Role.IGNORED_CLOCK, Role.FRAME, Role.COUNTER, Role.RAMP)
 
     @classmethod
     def of(cls, sheet: Sheet, expected: Expected) -> "Columns":
@@ -167,6 +174,8 @@ class Columns:
         for column in self.having(Role.CLOCK, Role.FRAME):
             if self.titles[column] in inputs and not titles.is_clock(self.titles[column]):
                 self.roles[column] = Role.INPUT
+            elif settings.time_column == NO_CLOCK:
+                self.roles[column] = Role.IGNORED_CLOCK
         said = dict.fromkeys(settings.label_column, Role.LABEL) | dict.fromkeys(
             settings.recording_column, Role.IDENTITY
         )

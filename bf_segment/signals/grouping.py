@@ -16,7 +16,7 @@ from bf_segment.signals import titles
 from bf_segment.signals.cells import Line
 from bf_segment.signals.columns import Columns, Role
 from bf_segment.signals.model import Expected
-from bf_segment.signals.sheet import Sheet
+from bf_segment.signals.sheet import NEEDS_HEADER, Sheet
 from bf_segment.tables import iter_lines
 
 Key = tuple[str, ...]
@@ -93,7 +93,10 @@ class Recording(NamedTuple):
 
 def open_table(path: Path, expected: Expected) -> Columns:
     """A table's columns, with its sheet at the first row of `expected.recording`, or else of the file."""
-    columns = Columns.of(Sheet(enumerate(iter_lines(path), 1), path, expected.columns or ()), expected)
+    sheet = Sheet(enumerate(iter_lines(path), 1), path, expected.columns or ())
+    if sheet.row_taken_for_header:
+        raise sheet.error(sheet.row_taken_for_header, f"is a row that is mostly text, and no header; {NEEDS_HEADER}")
+    columns = Columns.of(sheet, expected)
     if expected.recording is None:
         return columns
     found = recordings(path, expected)

@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 
 class Top(NamedTuple):
     shape: Shape
-    above: list[str]  # the lines above the values
+    above: list[Line]  # the lines above the values
     blank: list[Line]  # those between these and the first row
     rows: list[Line]  # the first, and any that had to be read to know it for that
 
@@ -48,10 +48,26 @@ def read_top(lines: Iterator[Line], wanted: Collection[str]) -> Top | None:
             above, blank = [*above, (number, text)], []
         elif _ends_in_bad_row(texts, shape):
             header = split(texts[-2], shape.delimiter)[: shape.width]
-            return Top(Shape(shape.delimiter, shape.width, header), texts[:-1], [], [above[-1], *blank, (number, raw)])
+            return Top(Shape(shape.delimiter, shape.width, header), above[:-1], [], [above[-1], *blank, (number, raw)])
         else:
-            return Top(_with_deeplabcut_titles(shape, texts, wanted), texts, blank, [(number, raw)])
+            return Top(_with_deeplabcut_titles(shape, texts, wanted), above, blank, [(number, raw)])
     return None
+
+
+def is_row_and_no_header(header: Sequence[str], wanted: Collection[str]) -> bool:
+    """Whether what has been taken for titles is a row that is garbled or mostly text.
+
+    >>> is_row_and_no_header(["10:00:01", "door", "ON"], ()), is_row_and_no_header(["id", "band", "0.5"], ())
+    (True, False)
+    """
+    if any(titles.is_clock(c) or titles.is_surely_label(c) or titles.is_counter(c) for c in header):
+        return False
+    if not set(wanted).isdisjoint(map(column_key, header)):
+        return False
+    is_noise = [not cell.isprintable() or "\N{REPLACEMENT CHARACTER}" in cell for cell in header]
+    if any(is_noise) and all(noise or is_datum(cell) for noise, cell in zip(is_noise, header, strict=True)):
+        return True
+    return len(header) > 2 and any(is_datum(cell) and not cell.isdecimal() for cell in header)
 
 
 def _padded(cells: list[str], width: int) -> list[str]:

@@ -20,6 +20,7 @@ from bf_segment.timeline.model import MAX_FRAMES
 SLOWEST_ROWS = 1.25  # frames between rows, from which they are too few for the rate
 OUT_OF_ORDER = 0.75  # intervals by which a stamp may go back, as jitter
 _CELLS_FOR_THE_RATE = 200_000
+_SORT = "sort the rows by time, or take them as they come with --time-column none"
 
 
 class Inputs:
@@ -77,7 +78,7 @@ class RowReader:
             readings = trial.readings(block)
             back = np.flatnonzero(np.diff(readings) < 0)
             if 3 * len(back) >= len(readings) > 0 and trial.unit != FRAMES:  # unsorted, so they give no rate
-                raise self.sheet.error(block.lines[back[0] + 1], "its time stamp goes back; sort the rows by time")
+                raise self.sheet.error(block.lines[back[0] + 1], f"its time stamp goes back; {_SORT}")
             cadence = measure_cadence(readings[np.isfinite(readings)])
             if cadence is None and not trial.counts_from_zero:
                 continue
@@ -161,7 +162,7 @@ class RowReader:
         back = np.flatnonzero(steps <= 0 if self.numbered else steps < -OUT_OF_ORDER * ticker.cadence.interval)
         if len(back):
             fault = "its frame number repeats or goes back" if self.numbered else "its time stamp goes back"
-            remedy = "sort the rows by time"
+            remedy = _SORT
             if self.columns.having(Role.IDENTITY):
                 remedy += ", or give each recording a file of its own"
             raise self.sheet.error(block.lines[rows[back[0]]], f"{fault}; {remedy}")

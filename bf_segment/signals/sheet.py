@@ -12,10 +12,12 @@ from bf_segment.errors import InputError
 from bf_segment.files import StrPath
 from bf_segment.signals import titles
 from bf_segment.signals.cells import Line, filled, is_blank, split, to_number
-from bf_segment.signals.header import read_top
+from bf_segment.signals.dialects import as_plain_table
+from bf_segment.signals.header import is_row_and_no_header, read_top
 from bf_segment.signals.stamps import unix_unit
 from bf_segment.tables import column_key
 
+NEEDS_HEADER = "add a first line that names its columns, such as time,sensor,value or user,activity,time,x,y,z"
 _RATE = re.compile(
     r"(?:ActiGraph.* at |(?:sampl\w+|frame)[ _]?(?:rate|freq\w*)\D{0,12})(\d+(?:\.\d+)?) ?(kHz)?", re.IGNORECASE
 )
@@ -36,14 +38,17 @@ class Sheet:
     """
 
     def __init__(self, lines: Iterable[Line], name: StrPath, wanted: Sequence[str] = ()) -> None:
-        self.name, self.lines = name, iter(lines)
-        top = read_top(self.lines, {column_key(title) for title in wanted})
+        self.name, self.lines = name, as_plain_table(iter(lines), name, wanted)
+        keys = {column_key(title) for title in wanted}
+        top = read_top(self.lines, keys)
         if top is None:
-            raise InputError("has no rows of numbers (a table that is mostly text needs a header)", name)
+            raise InputError(f"has no rows of numbers; if its rows are mostly text, {NEEDS_HEADER}", name)
         self.delimiter, self.width, self.header, self.units = top.shape
         header = self.header or [""] * self.width
         self.titles = titles.distinct(title or f"column {number}" for number, title in enumerate(header, 1))
-        self.above, self.first = top.above, top.rows[0]
+        self.above, self.first = [text for _, text in top.above], top.rows[0]
+        is_untitled = self.header and is_row_and_no_header(self.header, keys)
+        self.row_taken_for_header = top.above[-1] if is_untitled else None
         self.keeps_empty_rows = False  # where only their order places rows, an empty one is a missing frame
         self.empty_rows_above = sum(self._is_empty_row(text) for _, text in top.blank)
         self.stated_fps: float | None = None

@@ -12,7 +12,16 @@ from typing import Any
 from bf_segment.errors import InputError, require_positive
 from bf_segment.files import StrPath, visible
 from bf_segment.tables import Row, Table, find_table, iter_lines, split_rows
-from bf_segment.timeline import boris, elan_export, frame_tables, label_studio, plain_formats, praat, table_formats
+from bf_segment.timeline import (
+    boris,
+    casas,
+    elan_export,
+    frame_tables,
+    label_studio,
+    plain_formats,
+    praat,
+    table_formats,
+)
 from bf_segment.timeline.annotation import Annotation, Recordings
 from bf_segment.timeline.model import Timeline
 
@@ -83,6 +92,8 @@ def read_lines(path: Path, lines: Sequence[str], format: str | None = None) -> A
     head = "".join(lines[:50]).strip()
     if re.match(r"\{|\[\s*[\[\]{]", head) or path.suffix.lower() in (".json", ".boris"):
         return _read_json(path, lines)
+    if any(casas.EVENT.fullmatch(line.strip()) for line in lines[:50]) and casas.has_marks(lines):
+        return casas.read_marks(path, lines)
     if table := find_table(path, lines, _is_header):
         return _read_table(table, lines)
     if one_hot := frame_tables.find_one_hot(path, lines):

@@ -180,6 +180,8 @@ def test_deeplabcut_points_are_matched_by_name_and_missing_where_unlikely(tmp_pa
     stored = ("coords", *["x", "y", "likelihood"] * 2)  # as a model of 0.2.0 lists them
     np.testing.assert_array_equal(opened(tmp_path, text, columns=stored).read(), np.c_[[0, 1], POINTS])
     np.testing.assert_array_equal(opened(tmp_path, text, reading={"min_likelihood": 0}).read(), POINTS)
+    absent = opened(tmp_path, deeplabcut(["nose", "tail"], [*POINTS, [-1] * 6])).read()
+    np.testing.assert_array_equal(absent, [*MASKED, [NAN, NAN, -1] * 2])
 
 
 def test_deeplabcuts_binary_file_is_read_without_running_code(tmp_path):
@@ -230,6 +232,26 @@ def test_trackers_file_names_are_matched_to_annotations(tmp_path):
     write(tmp_path, {"features/m1DLC_hrnet_miceJan5shuffle2_200.csv": "x\n1\n"})
     with pytest.raises(InputError, match="two files for one recording"):
         find_recordings(tmp_path / "features")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["m1.mp4.predictions.000_m1.analysis.h5", "m1.mp4.predictions.slp"],
+        ["m1.mp4.predictions.analysis.csv", "m1.mp4.predictions.analysis.h5", "m1.mp4.predictions.slp"],
+        ["m1_superanimal_quadruped_hrnet_w32_.h5", "m1_superanimal_quadruped_hrnet_w32__filtered.csv"],
+        [f"m1DLC_HrnetW32_aJan5shuffle1_snapshot_010_el{form}" for form in (".h5", "_skeleton.csv", "_filtered.csv")],
+        [f"m1DeepCut_resnet50_aJan5shuffle1_900{form}" for form in (".h5", "filtered.csv", "_filtered_skeleton.csv")],
+    ],
+)
+def test_of_the_files_of_one_run_of_a_tracker_the_plain_tracks_are_read(tmp_path, names):
+    assert find_recordings(write(tmp_path, dict.fromkeys(names, ""))) == {"m1": tmp_path / names[0]}
+
+
+def test_videos_that_are_passed_over_are_named(cli, tmp_path):
+    write(tmp_path, recordings("ab") | {"videos/a.mp4": ""})
+    assert "features/ is read, and not videos/ (--modality)." in cli("check", tmp_path)[1]
+    assert corpus_of(tmp_path, modality="features").notes == []
 
 
 def test_the_labels_say_which_axis_of_a_short_array_is_time(tmp_path):

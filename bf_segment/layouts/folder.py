@@ -11,7 +11,7 @@ from bf_segment.files import recording_name, visible
 from bf_segment.layouts.cache import annotations_in
 from bf_segment.layouts.label_columns import read_label_columns, read_labels_of_parts, table_facts
 from bf_segment.layouts.participants import Guess, guess_participants
-from bf_segment.layouts.spec import Catalog, DataSpec, Entry, Split, choose_source
+from bf_segment.layouts.spec import Catalog, DataSpec, Entry, Split, choose_source, notes_on_source
 from bf_segment.layouts.splits import cholec80_split, read_folds
 from bf_segment.signals import Expected, find_recordings, grouping
 from bf_segment.signals.naming import TABLE_SUFFIXES, holds_readings, part_files, recording_of
@@ -262,6 +262,7 @@ def folder(spec: DataSpec) -> Catalog:
         mappings={"": Path(spec.root, "mapping.txt")},  # for every track
         time_axis=0,
         other_names=excluded | tables.paths.keys(),
+        notes=notes_on_source(spec, modality, source_folder),
         unlabelled={name: path for name, path in tables.paths.items() if name not in entries},
         doubt=doubt,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from bf_segment.errors import InputError
 from bf_segment.files import visible
 from bf_segment.layouts.cache import annotation_file
-from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source
+from bf_segment.layouts.spec import Catalog, DataSpec, Entry, choose_source, notes_on_source
 from bf_segment.layouts.splits import (
     LEAVE_ONE_OUT,
     LEAVE_ONE_SUPERTRIAL_OUT,
@@ -79,7 +79,8 @@ def suturing(spec: DataSpec) -> Catalog:
 
     names = _listed(folds) or [path.stem for path in visible(root / "transcriptions_gestures")]
     mappings = {track: root / f"mapping_{_SUTURING_TRACKS[track].split('_')[0]}.txt" for track in tracks}
-    return Catalog(modality, spec.rate or 30.0, {name: entry(name) for name in names}, folds, mappings, tracks)
+    entries, notes = {name: entry(name) for name in names}, notes_on_source(spec, modality, folder)
+    return Catalog(modality, spec.rate or 30.0, entries, folds, mappings, tracks, notes=notes)
 
 
 def mstcn(spec: DataSpec) -> Catalog:
@@ -97,7 +98,8 @@ def mstcn(spec: DataSpec) -> Catalog:
         )
         for name in _listed(folds) or [path.stem for path in visible(root / "groundTruth")]
     }
-    return Catalog(modality, spec.rate, entries, folds, {DEFAULT_TRACK: root / "mapping.txt"}, [DEFAULT_TRACK])
+    mappings, notes = {DEFAULT_TRACK: root / "mapping.txt"}, notes_on_source(spec, modality, folder)
+    return Catalog(modality, spec.rate, entries, folds, mappings, [DEFAULT_TRACK], notes=notes)
 
 
 def jigsaws(spec: DataSpec) -> Catalog:

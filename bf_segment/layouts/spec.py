@@ -181,6 +181,15 @@ def choose_source(spec: DataSpec, folders: Mapping[str, Sequence[str]]) -> tuple
     return found[0][0], by_fold(root / found[0][1])
 
 
+def notes_on_source(spec: DataSpec, modality: str, folder: Path) -> list[str]:
+    """A line to tell the user, if `choose_source` has passed over videos unasked."""
+    root = Path(spec.root)
+    videos = [name for name in ("videos", "frames") if (root / name).is_dir()]
+    if not videos or modality == "video" or spec.modalities or spec.features is not None:
+        return []
+    return [f"{folder.relative_to(root).parts[0]}/ is read, and not {videos[0]}/ (--modality)."]
+
+
 def by_fold(folder: Path) -> Path:
     """Features from one extractor a fold lie in `fold 0/`, `fold 1/` and so on."""
     has_folds = any(re.fullmatch(r"fold \d+", path.name) for path in folder.glob("fold *"))

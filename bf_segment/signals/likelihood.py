@@ -7,7 +7,7 @@ import numpy as np
 
 from bf_segment.signals.model import Expected
 
-# The cut-offs that DeepLabCut and SLEAP themselves default to, by what each calls its column.
+# The defaults of DeepLabCut's `pcutoff` and SLEAP's `peak_threshold`, by what each calls its column.
 _CUT_OFFS = {"_likelihood": 0.6, ".score": 0.2}
 
 
@@ -31,8 +31,9 @@ class Likelihoods:
         self._coordinates, self._likelihoods, self._cut_offs = coordinates, likelihoods, np.array(cut_offs)
 
     def trust_only_if_plausible(self, head: np.ndarray) -> None:
-        """A score that can be negative is no likelihood."""
-        if (head[:, self._likelihoods] < 0).any():
+        """A score that can be negative is no likelihood. But DeepLabCut writes -1 for an animal that is absent."""
+        scores = head[:, self._likelihoods]
+        if ((scores < 0) & (scores != -1)).any():
             self._coordinates, self._likelihoods = [], []
 
     @property

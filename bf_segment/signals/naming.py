@@ -15,9 +15,12 @@ SEPARATORS = "_-. "
 _NOT_READINGS = re.compile(r"readme|license|synthetic|mapping|metadata|info|tags|annotations?|labels", re.IGNORECASE)
 _TRACKER_NAMES = (
     re.compile(r"(.+?)_?(?:DLC|DeepCut)_\w*?.*shuffle\d+.*"),  # clipDLC_resnet50_miceJan5shuffle1_50000
+    re.compile(r"(.+?)_superanimal_.+"),  # clip_superanimal_topviewmouse_hrnet_w32
     re.compile(r".*?\.\d{3}_(.+)\.analysis"),  # labels.v001.000_clip.analysis
-    re.compile(r"(.+?)(?:\.(?:mp4|avi|mov|mkv))?(?:\.predictions|\.analysis)+", re.IGNORECASE),
+    re.compile(r"(.+?)(?:\.(?:mp4|avi|mov|mkv|m4v|mpg|webm|wmv))?(?:\.predictions|\.analysis)+", re.IGNORECASE),
 )
+# What tells apart the files of one run of a tracker: DeepLabCut's derived tables, and SLEAP's exports.
+_FORM_OF_A_RUN = re.compile(r"(?:_?filtered)?(?:_skeleton)?$|(?:\.\d{3}_.+)?\.analysis$")
 
 
 def recording_of(stem: str) -> str:
@@ -54,12 +57,15 @@ def part_files(path: Path) -> dict[str, Path]:
 
 
 def _one_of(first: Path, second: Path) -> Path:
-    """Of the forms that a tracker writes side by side, the table, and not what it has smoothed by looking ahead."""
-    stems = {path.stem.removesuffix("_filtered") for path in (first, second)}
+    """Of the forms that a tracker writes side by side, the table, and nothing that it has derived from the tracks.
+
+    Filtered tracks have been smoothed by looking ahead.
+    """
+    runs = {_FORM_OF_A_RUN.sub("", path.stem) for path in (first, second)}
     suffixes = {first.suffix, second.suffix}
-    if len(stems) > 1 or not (suffixes == {".csv", ".h5"} or first.stem != second.stem):
+    if len(runs) > 1 or not (suffixes == {".csv", ".h5"} or first.stem != second.stem):
         raise InputError(f"has two files for one recording, {first.name} and {second.name}", first.parent)
-    return min(first, second, key=lambda path: (path.stem.endswith("_filtered"), path.suffix))
+    return min(first, second, key=lambda path: (path.stem.endswith("_skeleton"), "filtered" in path.stem, path.suffix))
 
 
 def is_one_recording(path: Path, columns: Sequence[str] | None) -> bool:

@@ -126,6 +126,12 @@ def test_a_wrong_study_stops_before_any_job(cli, folder):
     assert_refused(cli("report", folder), "holds no study")
 
 
+def test_a_file_of_the_users_is_not_taken_for_the_studys_list(cli, folder):
+    Path("study.json").write_text('{"protocol": 3}')
+    assert_refused(cli("crossval", "auto", "--data-root", folder, "--work-dir", "."), "study.json", "not a study's")
+    assert Path("study.json").read_text() == '{"protocol": 3}'
+
+
 def made_up(rows):
     """A study of two folds from (method, settings, delay in frames, validation by fold, test by fold)."""
     found = {}

@@ -65,7 +65,7 @@ def _one_of(first: Path, second: Path) -> Path:
     suffixes = {first.suffix, second.suffix}
     if len(runs) > 1 or not (suffixes == {".csv", ".h5"} or first.stem != second.stem):
         raise InputError(f"has two files for one recording, {first.name} and {second.name}", first.parent)
-    return min(first, second, key=lambda path: (path.stem.endswith("_skeleton"), "filtered" in path.stem, path.suffix))
+    return min(first, second, key=lambda p: (p.stem.endswith("_skeleton"), p.stem.endswith("filtered"), p.suffix))
 
 
 def is_one_recording(path: Path, columns: Sequence[str] | None) -> bool:

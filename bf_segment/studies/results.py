@@ -99,7 +99,7 @@ def read_study(path: Path) -> dict[str, Any]:
             for run in configuration["runs"]:
                 run.update((read_result(path, run["id"]) or {}) if path.is_dir() else {})
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
-        raise InputError("is damaged, or not a study's; run the sweep again to restore it", file) from None
+        raise InputError("is damaged, or not a study's; move it away, and a sweep will write a new one", file) from None
     return dict(study)
 
 

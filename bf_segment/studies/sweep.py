@@ -19,7 +19,7 @@ from bf_segment.files import write_text
 from bf_segment.studies.cluster import open_client
 from bf_segment.studies.job import run_job
 from bf_segment.studies.plan import MAX_JOBS, Configuration, Job, Planner
-from bf_segment.studies.results import FORMAT_VERSION, MANIFEST, read_result, result_path
+from bf_segment.studies.results import FORMAT_VERSION, MANIFEST, read_result, read_study, result_path
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ def _hardware() -> str:
 
 
 def _prepare(configurations: Sequence[Configuration], folder: Path, folds: Sequence[int] | None) -> list[Job]:
+    if (folder / MANIFEST).exists():
+        read_study(folder / MANIFEST)  # which refuses a file of the user's that merely has this name
     planner, jobs, described = Planner(folds), list[Job](), {}
     for configuration in configurations:
         facts, planned = planner.plan(configuration)

@@ -88,6 +88,11 @@ def is_ours(path: Path, *, maker: str = "") -> bool:
     return path.is_file() and _objection(path, maker) is None
 
 
+def is_edited(path: Path) -> bool:
+    """Whether we wrote a file that has changed since. Of one without a receipt that cannot be known."""
+    return bool(_entries(path)) and not is_ours(path)
+
+
 def check_writable(
     targets: Iterable[Path], reads: Iterable[Path] = (), overwrite: bool = False, *, maker: str = ""
 ) -> None:

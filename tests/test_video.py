@@ -155,6 +155,13 @@ def test_extraction_gives_a_row_a_sampled_frame_and_redoes_only_what_is_stale(tm
     encode(videos["b"], options={"g": "5"})
     assert [path.stem for path in extract(videos, out, origin, stride=3)] == ["a", "b"]
     assert len(extract(videos, out, origin, stride=2)) == 3
+    np.save(out / "a.npy", np.load(out / "a.npy") / 2)
+    assert extract(videos, out, origin, stride=2) == []
+    with pytest.raises(InputError, match="changed since"):
+        extract(videos, out, origin, stride=3)
+    (out / "mine.npy.json").write_text("{}")
+    with pytest.raises(InputError, match="not the note"):
+        extract({"mine": videos["a"]}, out, origin)
     (out / "c.npy.json").unlink()
     with pytest.raises(InputError, match="did not write it"):
         extract(videos, out, origin, stride=2)
@@ -165,7 +172,7 @@ def test_a_damaged_video_leaves_those_before_it_done_and_nothing_of_its_own(tmp_
     videos["b"].write_bytes(videos["b"].read_bytes()[:-1500])
     with pytest.raises(InputError, match=r"b\.mkv, frame"):
         extract(videos, tmp_path / "out", origin)
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.npy", "a.npy.json"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [".bf-segment", "a.npy", "a.npy.json"]
 
 
 def test_a_boris_observation_over_two_videos_is_split_between_them(tmp_path):

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from bf_segment.files import StrPath, atomic_path, write_text
 from bf_segment.layouts.cache import content_digest
 from bf_segment.models.extractor import Extractor, create_network
 from bf_segment.models.parts import weights_digest
+from bf_segment.ownership import is_edited, writing
 from bf_segment.runtime.pictures import encode_videos
 from bf_segment.signals.arrays import NOTE_VERSION, array_shape, note_path, read_note
 from bf_segment.tcn.precision import require_precision
@@ -77,19 +78,26 @@ def _open_extractor(name: StrPath, size: int, pretrained: bool) -> Origin:
 
 
 def _is_done(target: Path, wanted: dict[str, Any]) -> bool:
+    """Raises `InputError` where extracting again would replace a file of the user's."""
+    note = read_note(target)  # which refuses any other file of that name
     if not target.exists():
         return False
-    if (note := read_note(target)) is None:
+    if note is None:
         raise InputError("exists, and `extract` did not write it; choose another folder", target)
-    with suppress(InputError):
-        whole = array_shape(target) == (-(-note["frames"] // note["stride"]), note["width"])
-        return whole and wanted.items() <= note.items()
+    try:
+        is_described = array_shape(target) == (-(-note["frames"] // note["stride"]), note["width"])
+    except InputError:  # truncated, so there is nothing to lose
+        return False
+    if is_described and wanted.items() <= note.items():
+        return True
+    if not is_described or is_edited(target):
+        raise InputError("has been changed since `extract` wrote it; move it away, or choose another folder", target)
     return False
 
 
 def _write(target: Path, batches: Iterator[tuple[np.ndarray, int]], note: dict[str, Any]) -> None:
     """The note goes first and the array last, so an array under its real name is whole and described."""
-    with atomic_path(target) as partial, partial.open("wb") as file:
+    with writing([target], overwrite=True), atomic_path(target) as partial, partial.open("wb") as file:
         count = frames = 0
         for rows, covered in batches:
             count, frames = count + len(rows), frames + covered

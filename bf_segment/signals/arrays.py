@@ -44,7 +44,7 @@ def read_note(features: Path) -> dict[str, Any] | None:
         if note["format_version"] > NOTE_VERSION:
             raise InputError("was written by a later bf-segment; upgrade to read it", path)
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-        raise InputError("is not the note that `extract` writes; delete it and extract again", path) from None
+        raise InputError("is not the note that `extract` writes; move it away and extract again", path) from None
     return dict(note)
 
 

@@ -89,6 +89,12 @@ def test_a_desktop_opencv_on_a_server_gets_its_remedy(tmp_path):
     assert_refused((done.returncode, "", done.stderr), "opencv-python-headless")
 
 
+def test_a_package_that_a_light_install_lacks_is_named_in_one_line(cli, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    (folder / "a.xlsx").write_text("")
+    assert_refused(cli("convert", folder / "a.xlsx", "a.csv"), "openpyxl", "install")
+
+
 def test_a_wrong_flag_is_one_line(cli):
     assert_refused(cli("convert", "a", "b", "--fps", "0"), "--fps", "'0'")
     assert_refused(cli("evaluate", "a"), "truth")

@@ -77,6 +77,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(args.run(args) or 0)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:  # as in an install that is meant for exported models alone
+        print(f"error: {error}; install it, or install bf-segment with all its requirements", file=sys.stderr)
     except BrokenPipeError:
         sys.stdout = None  # the reader has gone; a flush at exit would fail again
         return 141

@@ -45,6 +45,8 @@ def test_faster_rows_are_sampled_by_looking_back(tmp_path):
         ("1,oops,3\n4,5,6\n", {}, "line 1: 'oops'"),
         ("x,y\n#DIV/0!,2\n3,4\n5,6\n", {}, "line 2: '#DIV/0!'"),
         ("time,sensor,value\n,door,on\n1,door,off\n", {"fps": 1}, "line 2: it has no time"),
+        ("x,y,z\n1,2,(2.5)\n3,4,4.5-\n", {}, r"line 2: '\(2.5\)' is not a number"),
+        ("frame,x\ninf,1\n2,2\n3,3\n", {}, "line 2: its time is past the limit"),
         ("1,2\n3,4,5\n", {}, "line 2: has 3 cells"),
         ("1,2\n", {"width": 3}, "2 values a frame, but 3"),
         ("x,y\n1,2\n", {"columns": ("x", "z")}, "no column 'z'"),

@@ -20,6 +20,7 @@ from bf_segment.tables import column_key
 
 NO_CLOCK = "none"  # as `time_column`: only their order places the rows
 _ROWS_TO_SEE_A_COUNTER = 30
+_MISSPELT_NUMBER = re.compile(r"\(\d+\.\d+\)|-?\d+[.,]\d+[-;]")  # (1.5), 1.5- or 1.5;
 _UNTITLED = re.compile(r"column \d+")
 
 
@@ -123,7 +124,8 @@ def _role(title: str, cells: list[str], first_row_only: bool) -> Role:
     if not present and (titles.is_note(title) or titles.may_be_clock(title)):
         return Role.EMPTY
     numbers = [number for number in map(to_number, present) if number is not None]
-    if 2 * len(numbers) < len(present):
+    misspelt = [cell for cell in present if _MISSPELT_NUMBER.fullmatch(cell)]  # to be refused, and not left out
+    if 2 * (len(numbers) + len(misspelt)) < len(present):
         return Role.LABEL if titles.is_label(title) else Role.IDENTITY if titles.is_identity(title) else Role.TEXT
     values = list(filter(math.isfinite, numbers))
     return (

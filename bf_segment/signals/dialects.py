@@ -13,7 +13,7 @@ from bf_segment.timeline import casas
 
 _VICON_SECTIONS = ("Trajectories", "Devices", "Model Outputs", "Joints", "Segments", "Objects")
 _ENDS_IN_SEMICOLON = re.compile(r"[^;,\t]*(?:,[^;,\t]*){2,};")
-_WISDM_ROW = re.compile(r"\d+, *[A-Za-z]+, *\d{11,}(?:,[^,]+){3}")
+_WISDM_TITLES = ("user", "activity", "timestamp", "x", "y", "z")
 
 
 def as_plain_table(lines: Iterator[Line], name: StrPath, wanted: Collection[str]) -> Iterator[Line]:
@@ -45,11 +45,20 @@ def _rewritten(
     if _sole_cell(previous) in _VICON_SECTIONS:
         return _vicon(above, first, rest, name)
     if not any(column.startswith("column ") for column in wanted):  # a model may know them by their numbers
-        if _WISDM_ROW.fullmatch(text) and previous.count(",") < 5:
-            above = [*above, (first[0], "user,activity,timestamp,x,y,z")]
+        if _is_wisdm(text, previous):
+            above = [*above, (first[0], (delimiter_of(text.rstrip(";")) or " ").join(_WISDM_TITLES))]
         elif _is_casas(text, previous):
             return chain([(first[0], "date\ttime\tsensor\tvalue\tactivity")], map(_casas_row, rows))
     return _cut_at_semicolons(chain(above, rows)) if _ENDS_IN_SEMICOLON.fullmatch(text) else chain(above, rows)
+
+
+def _is_wisdm(text: str, previous: str) -> bool:
+    """A user's number, an activity's name, nanoseconds since booting and three readings, under no header."""
+    delimiter = delimiter_of(text.rstrip(";"))
+    numbers = [to_number(cell) for cell in split(text.rstrip(";"), delimiter)]
+    if len(numbers) != len(_WISDM_TITLES) or filled(split(previous, delimiter)) == len(numbers):
+        return False
+    return numbers[0] is not None and numbers[1] is None and (numbers[2] or 0) > 1e10
 
 
 def _is_casas(text: str, previous: str) -> bool:
@@ -79,7 +88,7 @@ def _vicon(above: list[Line], rate: Line, rest: Iterator[Line], name: StrPath) -
     """Under its rate, a section has a row of markers or devices, one of their components, and one of units."""
     head = list(islice((line for line in rest if not is_blank(line[1])), 2))
     delimiter = delimiter_of(head[-1][1]) if head else None
-    if len(head) < 2 or split(head[1][1], delimiter)[:2] != ["Frame", "Sub Frame"]:
+    if len(head) < 2 or split(head[1][1].lower(), delimiter)[:2] != ["frame", "sub frame"]:
         yield from chain(above, [rate], head, rest)
         return
     owners, components = (split(text, delimiter)[2:] for _, text in head)
@@ -88,12 +97,12 @@ def _vicon(above: list[Line], rate: Line, rest: Iterator[Line], name: StrPath) -
     is_numbered = not any(_sole_cell(text) == "Devices" for _, text in above)
     yield rate[0], f"Sampling rate: {_sole_cell(rate[1])}"
     yield head[1][0], "\t".join(["Frame"] * is_numbered + header)
-    for number, text in rest:
+    for order, (number, text) in enumerate(line for line in rest if not is_blank(line[1])):
         if _sole_cell(text) in _VICON_SECTIONS:
             cause = f"a second table, {_sole_cell(text)}, begins; give each a file, such as NAME/markers.csv"
             raise InputError(cause, name, f"line {number}")
         cells = split(text, delimiter)
-        if not is_blank(text) and cells[0]:  # the row of units has no frame
+        if order or cells[0]:  # the row of units has no frame
             values = cells[2:] or [""] * len(header)
             yield number, "\t".join(cells[:1] * is_numbered + values[: max(len(header), filled(values))])
 

@@ -135,8 +135,8 @@ class RowReader:
                 continue
             block = self.sheet.parse(lines, self.inputs.needed + clock.numbers, clock.texts)
             readings = clock.readings(block)
-            if origin is None and not np.isnan(readings).all():
-                origin = readings[~np.isnan(readings)][0]
+            if origin is None and np.isfinite(readings).any():
+                origin = readings[np.isfinite(readings)][0]
             yield block, (readings - (origin or 0)) * self._scale
 
     def _by_clock(self, row_ticks: RowTicks) -> Iterator[np.ndarray]:

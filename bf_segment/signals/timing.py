@@ -7,7 +7,7 @@ import numpy as np
 
 from bf_segment.errors import InputError
 from bf_segment.signals import stamps, titles
-from bf_segment.signals.cells import Line, is_missing, to_number
+from bf_segment.signals.cells import Line, is_datum, is_missing, to_number
 from bf_segment.signals.clock import Cadence
 from bf_segment.signals.columns import Columns, Role
 from bf_segment.signals.model import Start
@@ -150,7 +150,7 @@ class ClockColumn:
 def _first_present(cells: Sequence[str]) -> str:
     """The first cell that can be a stamp, or else the first that is not empty."""
     present = [cell for cell in cells[:50] if not is_missing(cell)]
-    usable = (cell for cell in present if to_number(cell) is not None or stamps.is_stamp(cell))
+    usable = (cell for cell in present if is_datum(cell) and not math.isinf(to_number(cell) or 0))
     return next(usable, "0")
 
 

@@ -1,6 +1,8 @@
 """The `bf-segment` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -34,6 +36,7 @@ COMMANDS = {
 }
 # These build models, which may have parts of the user's own.
 _TAKE_IMPORTS = ("train", "test", "predict", "stream", "export", "delay", "explain", "crossval", "sweep", "review")
+_YOUNG_COLLECTIONS_TO_A_FULL_ONE = 200  # the imports take about 110; Python's own number is 10
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,8 +65,18 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
+def _spare_the_collector() -> None:
+    """The libraries' modules make 400,000 objects that never become garbage, so searching them is waste.
+
+    Python would do that several times while they are imported, and again at exit. Young garbage is collected as usual.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_TO_A_FULL_ONE)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0, or 2 after one line about bad input."""
+    _spare_the_collector()
     args = parse(list(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -14,6 +14,7 @@ from datetime import timedelta
 from typing import Any
 
 import torch
+from mmaction.registry import DATASETS
 from mmengine.config import Config
 from mmengine.dist import init_dist, is_main_process
 from mmengine.runner import Runner
@@ -39,6 +40,17 @@ class _QuietRunner(Runner):
         self.console.setLevel(max(self.console.level, logging.WARNING))
         self.console.addFilter(lambda record: not _CHATTER.search(record.getMessage()))
         return logger
+
+    @staticmethod
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        """To look a name up, the registry would first import MMAction2's data sets, with SciPy and pandas."""
+        if isinstance(dataloader, dict) and isinstance(dataloader.get("dataset"), dict):
+            name = dataloader["dataset"].get("type")
+            dataloader = {
+                **dataloader,
+                "dataset": {**dataloader["dataset"], "type": DATASETS.module_dict.get(name, name)},
+            }
+        return Runner.build_dataloader(dataloader, *args, **kwargs)
 
     def dump_config(self) -> None:
         """Training does that itself, so that no file of the user's is replaced."""

@@ -53,10 +53,10 @@ def score_context(
         scores = [score_recording(guess, e.timeline, e.name, e.participant, metric.background) for guess, e in pairs]
         return headline_scores(summarize(scores, metric.average, metric.background))
 
-    scored = [model.score(example.features()) for example in examples]
-    by_rung = {each: [label_scored(description, recording, each) for recording in scored] for each in description.rungs}
-    context: dict[str, Any] = {"calibration": calibration(list(zip(by_rung[rung], truths, strict=True)))}
-    if len(by_rung) > 1:
+    context: dict[str, Any] = {"calibration": calibration(metric.timelines.values())}
+    if len(description.rungs) > 1:
+        scored = [model.score(example.features()) for example in examples]
+        by_rung = {each: [label_scored(description, scores, each) for scores in scored] for each in description.rungs}
         delays = [description.delay(each).frames or 0 for each in by_rung]
         context["ladder"] = [
             {"delay_frames": frames, "delay_s": frames / model.fps if model.fps else None, **headline(predictions)}

@@ -16,6 +16,7 @@ from bf_segment.plots.fonts import family, fonts_for
 from bf_segment.timeline.model import NO_ACTION
 
 Color = tuple[float, float, float]
+_DPI, _MARGIN_INCHES = 130, 0.1
 _IDLE = (0.88, 0.88, 0.88)
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 _STYLE: Any = {
@@ -44,6 +45,14 @@ def class_colors(names: Iterable[str]) -> dict[str, Color]:
     return {name: colors.get(name, _IDLE) for name in distinct}
 
 
+def _bounds(figure: Figure, format: str) -> Any:
+    """The box around all that is drawn. Given "tight", Matplotlib draws once more, which only a layout engine needs."""
+    if format != "png" or figure.get_layout_engine():
+        return "tight"
+    figure.set_dpi(_DPI)
+    return figure.get_tightbbox().padded(_MARGIN_INCHES)
+
+
 def picture_bytes(figure: Figure, format: str = "png") -> bytes:
     """The figure as a PNG, SVG or PDF file's content, with fonts that have the characters of its text."""
     texts = figure.findobj(Text)
@@ -55,7 +64,7 @@ def picture_bytes(figure: Figure, format: str = "png") -> bytes:
     with style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # `fonts_for` has said so, once
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # long names; the picture grows instead
-        figure.savefig(content, format=format, dpi=130, bbox_inches="tight")
+        figure.savefig(content, format=format, dpi=_DPI, bbox_inches=_bounds(figure, format))
     return content.getvalue()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, StepPatch
 
 from bf_segment.plots.figures import Color, class_colors, style
 from bf_segment.timeline.model import Timeline, Track, natural_order
@@ -61,7 +61,9 @@ def _draw_confidence(axes: Any, lane: int, confidence: np.ndarray, per_unit: flo
     edges = np.unique(np.linspace(0, len(confidence), _CONFIDENCE_POINTS).astype(int))
     means = np.add.reduceat(np.nan_to_num(confidence), edges[:-1]) / np.diff(edges)
     axes.axhspan(lane - 0.4, lane + 0.4, color="0.95", linewidth=0, zorder=0)
-    axes.stairs(lane + 0.4 - 0.8 * means, edges / per_unit, baseline=lane + 0.4, fill=True, color="0.55")
+    stairs = StepPatch(lane + 0.4 - 0.8 * means, edges / per_unit, baseline=lane + 0.4, facecolor="0.55", linewidth=0)
+    stairs.set_in_layout(False)
+    axes.add_artist(stairs)  # `axes.stairs` would go through every step in Python, for limits that are set anyway
 
 
 def _draw_actions(axes: Any, lane: int, track: Track, per_unit: float, colors: Mapping[str, Color]) -> set[str]:

@@ -10,7 +10,7 @@ from mmengine.dist import broadcast, get_rank
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 
-from bf_segment.datasets.segmentation import SegmentationDataset, unwrapped
+from bf_segment.datasets.segmentation import SegmentationDataset, SuturingDataset, unwrapped
 from bf_segment.engine.fine_tuning import adapted_weights, score_names
 from bf_segment.engine.migration import migrated
 from bf_segment.errors import InputError
@@ -88,6 +88,8 @@ def _require_unchanged(dataset: Any) -> None:
     """What is scored must be what `predict` would read from the same file."""
     if not isinstance(dataset, SegmentationDataset):
         return
+    if type(dataset) in (SegmentationDataset, SuturingDataset) and not dataset.pipeline.transforms:
+        return  # these change nothing, and comparing would copy a whole recording
     if not np.array_equal(np.asarray(dataset[0]["inputs"]), dataset.examples[0].features(), equal_nan=True):
         cause = "changes the recordings that it gives for scoring, which predict would not do"
         raise InputError(f"{type(dataset).__name__} {cause}; make that change a part in model.transforms")

@@ -29,22 +29,31 @@ def _state(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _version(path: Path) -> tuple[object, ...]:
+    files = [path] if path.is_file() else [*part_files(path).values()] or [path]
+    return (path.resolve(), *map(_state, files))
+
+
 def _remembered(store: LRUCache[Any, Any], read: F) -> F:
-    def key(path: Path, *rest: object) -> tuple[object, ...]:
-        files = [path] if path.is_file() else [*part_files(path).values()] or [path]
-        return (read, path.resolve(), *map(_state, files), *rest)
+    def key(paths: Path | tuple[Path, ...], *rest: object) -> tuple[object, ...]:
+        return (read, *map(_version, paths if isinstance(paths, tuple) else [paths]), *rest)
 
     return cast(F, cached(store, key)(read))
 
 
 def by_file(read: F) -> F:
-    """Remember a function whose first argument is a file, and whose result is small."""
+    """Remember a function whose first argument is a file or a tuple of files, and whose result is small."""
     return _remembered(_facts, read)
 
 
 def array_by_file(read: F) -> F:
     """The same for one that returns an array, or something else with `nbytes`."""
     return _remembered(_arrays, read)
+
+
+def forget_array(read: Any, *arguments: object) -> None:
+    """Let go of what a function of `array_by_file` gave for these arguments."""
+    _arrays.pop(read.cache_key(*arguments), None)
 
 
 annotations_in = by_file(read_annotations)

@@ -121,7 +121,7 @@ def _giveaway_lines(corpus: "Corpus") -> Iterator[str]:
         return
     examples = examples[:: math.ceil(len(examples) / _RECORDINGS_SEARCHED)]
     step = max(1, sum(len(example.timeline) for example in examples) // _FRAMES_SEARCHED)
-    values = np.concatenate([example.features()[::step] for example in examples])
+    values = np.concatenate([example.sampled_features(step) for example in examples])
     gives_away = np.zeros(values.shape[1], bool)
     for track, classes in corpus.classes.items():
         labels = np.concatenate([example.timeline.tracks[track][::step].recode(classes).labels for example in examples])

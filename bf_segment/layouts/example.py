@@ -3,20 +3,20 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bf_segment.errors import InputError
 from bf_segment.layouts import alignment
-from bf_segment.layouts.feed import EMPTY, PARTLY_MISSING, WHOLE, Contents, Feed
+from bf_segment.layouts.feed import EMPTY, PARTLY_MISSING, WHOLE, Contents, Feed, FileValues
+from bf_segment.layouts.joined import JoinedValues, joined_pieces
 from bf_segment.layouts.spec import DataSpec
 from bf_segment.signals import Signals
 from bf_segment.signals.joining import line_up
 from bf_segment.signals.missing import longest_bridged_gap
 from bf_segment.signals.model import Start
-from bf_segment.signals.sources import Joiner, Source
+from bf_segment.signals.sources import Source
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.model import MAX_FRAMES, UNLABELLED, Timeline, runs, tolerance_frames
 
@@ -45,12 +45,9 @@ class Example:
             raise InputError("is video; `bf-segment extract` or `train` makes features from it", video)
         return self.read()[: len(self.timeline)]
 
-
-def _joined(
-    sources: Sequence[Source], fps: float | None, reads: Mapping[str, Read], leads: Mapping[str, int]
-) -> np.ndarray:
-    rows = {name: np.pad(read(), ((leads[name], 0), (0, 0)), constant_values=np.nan) for name, read in reads.items()}
-    return Joiner(sources, fps).push(rows, last=True)
+    def sampled_features(self, every: int) -> np.ndarray:
+        """Every so many frames, copied so that they do not keep a long recording in memory."""
+        return self.features()[::every].copy()
 
 
 class Recording:
@@ -67,7 +64,7 @@ class Recording:
         start, leads_s = line_up([head.start if head else Start() for head in heads.values()])
         self.leads = {source: round(lead * self._rate(source)) for source, lead in zip(heads, leads_s, strict=True)}
         self.contents: dict[str, Contents] = {}
-        self.reads: dict[str, Read | None] = {}
+        self.reads: dict[str, FileValues | None] = {}
         for source in filter(lambda source: source not in self.logs, self.feeds):
             self.contents[source], self.reads[source] = self.feeds[source].load(name)
         self._check_overlap()
@@ -149,8 +146,8 @@ class Recording:
             return (np.zeros(contents.frames) if contents.gaps is None else contents.gaps).astype(np.float32)[:, None]
 
         sources = [Source(feed.name, 1, fps=feed.expected.fps) for feed in self.all_feeds]
-        reads = {source: partial(gaps_of, contents) for source, contents in self.contents.items()}
-        gaps = np.nan_to_num(_joined(sources, self.fps, reads, self.leads), nan=EMPTY)
+        by_source = {source: gaps_of(contents) for source, contents in self.contents.items()}
+        gaps = np.nan_to_num(np.concatenate(list(joined_pieces(sources, self.fps, by_source, self.leads))), nan=EMPTY)
         return np.where(gaps.min(1) == EMPTY, EMPTY, np.minimum(gaps.max(1), PARTLY_MISSING))
 
     def _read(self) -> Read | None:
@@ -159,7 +156,8 @@ class Recording:
             return None
         if len(self.all_feeds) == 1:
             return next(iter(reads.values()))
-        return partial(_joined, [feed.source(None) for feed in self.all_feeds], self.fps, reads, self.leads)
+        sources = tuple(feed.source(None) for feed in self.all_feeds)
+        return JoinedValues(sources, self.fps, tuple(reads.items()), tuple(self.leads.items()))
 
     def example(self, participant: str, tracks: list[str]) -> Example:
         self._load_logs()

@@ -1,15 +1,15 @@
 """One source of a data set: its files, and what each of them holds."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bf_segment.layouts.cache import array_by_file, by_file, content_digest
+from bf_segment.layouts.cache import array_by_file, by_file, content_digest, forget_array
+from bf_segment.layouts.frame_store import FrameStore
 from bf_segment.layouts.spec import Catalog, DataSpec
 from bf_segment.signals import Expected, Signals
 from bf_segment.signals.arrays import read_note
@@ -32,7 +32,7 @@ class Contents(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    values: np.ndarray
+    values: FrameStore
     contents: Contents
 
     @property
@@ -44,15 +44,33 @@ def _without_values(signals: Signals) -> Signals:
     return replace(signals, pieces=iter(()), row_ticks=None)
 
 
+def _gaps(values: np.ndarray) -> np.ndarray:
+    if not (values.size and np.isnan(values.max())):
+        return np.full(len(values), WHOLE, np.uint8)
+    missing = np.isnan(values)
+    return missing.any(1).astype(np.uint8) + missing.all(1)
+
+
 @array_by_file
 def _load(path: Path, open_: Opener, expected: Expected, time_axis: int | None) -> _Loaded:
     signals = open_(path, expected, time_axis)
-    (values, ticks), gaps = signals.read_with_rows(), None
-    if values.size and np.isnan(values.max()):
-        missing = np.isnan(values)
-        gaps = missing.any(1).astype(np.uint8) + missing.all(1)
-    digest = f"{values.shape}-{zlib.crc32(values.data):08x}"
-    return _Loaded(values, Contents(len(values), digest, gaps, ticks, _without_values(signals)))
+    store, checksum, gaps = FrameStore(signals.width), 0, [np.empty(0, np.uint8)]
+
+    def stored_pieces() -> Iterator[np.ndarray]:
+        """Each is passed on without its columns: the reader needs only count it, and so holds no second copy."""
+        nonlocal checksum
+        for piece in signals.pieces:
+            values = np.ascontiguousarray(piece, np.float32)
+            store.append(values)
+            checksum = zlib.crc32(values, checksum)
+            gaps.append(_gaps(values))
+            yield values[:, :0]
+
+    counted, ticks = replace(signals, pieces=stored_pieces(), width=0).read_with_rows()
+    store.finish()
+    digest = f"{(len(counted), signals.width)}-{checksum:08x}"
+    all_gaps = np.concatenate(gaps) if any(map(np.any, gaps)) else None
+    return _Loaded(store, Contents(len(counted), digest, all_gaps, ticks, _without_values(signals)))
 
 
 @by_file
@@ -60,8 +78,20 @@ def _contents(path: Path, open_: Opener, expected: Expected, time_axis: int | No
     return _load(path, open_, expected, time_axis).contents
 
 
-def _values(path: Path, open_: Opener, expected: Expected, time_axis: int | None) -> np.ndarray:
-    return _load(path, open_, expected, time_axis).values
+class FileValues(NamedTuple):
+    """Gives a file's (T, width) values when called, from the cache if they are there."""
+
+    path: Path
+    open_: Opener
+    expected: Expected
+    time_axis: int | None
+
+    def __call__(self) -> np.ndarray:
+        return _load(*self).values.array()
+
+    def forget(self) -> None:
+        """Take them out of the cache."""
+        forget_array(_load, *self)
 
 
 @by_file
@@ -110,13 +140,13 @@ class Feed:
         expected = Expected(columns=columns, fps=self.catalog.fps or fps, reading=self.spec.reading, recording=part)
         return _head(path, self.catalog.open, expected)
 
-    def load(self, recording: str, frames: int | None = None) -> tuple[Contents, Callable[[], np.ndarray] | None]:
+    def load(self, recording: str, frames: int | None = None) -> tuple[Contents, FileValues | None]:
         """A recording's contents, and what reads its values unless it is video. An event log runs to `frames`."""
         entry, contents, read = self.catalog.entries[recording], None, None
         if not self.needs_features:
             expected = self.expected._replace(frames=frames, recording=entry.recording)
-            arguments = self.files[recording], self.catalog.open, expected, self.catalog.time_axis
-            contents, read = _contents(*arguments), partial(_values, *arguments)
+            read = FileValues(self.files[recording], self.catalog.open, expected, self.catalog.time_axis)
+            contents = _contents(*read)
         if self.name == "video":  # it stays the same recording, with the same pictures, under any extractor
             assert self.expected.fps is not None
             ticks = _first_ticks(entry.source, self.expected.fps)

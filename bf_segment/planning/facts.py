@@ -99,8 +99,8 @@ class Facts:
     @cached_property
     def _sample(self) -> _Sample:
         every = max(1, self.frames // _PROBE_FRAMES) | 1
-        frames = [example.features()[::every] for example in self.examples]
-        labels = [encode_targets(example.timeline, self.tracks)[::every, 0] for example in self.examples]
+        frames = [example.sampled_features(every) for example in self.examples]
+        labels = [encode_targets(example.timeline, self.tracks)[::every, 0].copy() for example in self.examples]
         held_out = [
             np.full(len(part), example.participant in self.people[1::3])
             if len(self.people) > 1

@@ -12,6 +12,8 @@ from bf_segment.signals.missing import longest_bridged_gap
 from bf_segment.signals.model import PIECE_VALUES
 from bf_segment.timeline.model import UNLABELLED, Timeline
 
+_PIECE_FRAMES = 2**14  # at most: each is copied to fill its gaps, and the network takes all that has gathered
+
 
 class Scored(NamedTuple):
     scores: np.ndarray  # a row for each step, and for each of the longest label delay
@@ -20,7 +22,7 @@ class Scored(NamedTuple):
 
 def score_whole(description: Description, network: Stage, frames: np.ndarray, fill: bool = True) -> Scored:
     """Without `fill`, NaN goes into the network as it is."""
-    filler, size = description.gap_filler(), max(1, 8 * PIECE_VALUES // description.width)
+    filler, size = description.gap_filler(), max(1, min(_PIECE_FRAMES, 8 * PIECE_VALUES // description.width))
     stepper, scores, no_data = Stepper(description.stride, filler.width), [], np.zeros(len(frames), bool)
     for start in range(0, len(frames), size):
         piece, last = frames[start : start + size], start + size >= len(frames)

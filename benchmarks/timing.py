@@ -7,13 +7,18 @@ import time
 from statistics import median
 from typing import NamedTuple
 
+import psutil
+
 from bf_segment.metrics.text import text_table
+
+_SAMPLING_S = 0.005
 
 
 class Cost(NamedTuple):
     wall_s: float
     cpu_s: float
     peak_mib: float
+    anonymous_mib: float  # the peak without pages of libraries and mapped files, which the system can take back
 
 
 def seconds(work, clock=time.process_time):
@@ -34,11 +39,17 @@ def run_process(command, **options):
     with tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, **options)
+        watched, anonymous = psutil.Process(process.pid), 0
+        while watched.status() != psutil.STATUS_ZOMBIE:  # the system keeps no record of this peak
+            memory = watched.memory_info()
+            anonymous = max(anonymous, memory.rss - memory.shared)
+            time.sleep(_SAMPLING_S)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             errors.seek(0)
             raise RuntimeError(f"{command}: {errors.read()[-2000:]}")
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - started, cpu_s, usage.ru_maxrss / 1024, anonymous / 2**20)
 
 
 def show(*rows):

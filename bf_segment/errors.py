@@ -33,3 +33,8 @@ def require_positive(name: str, value: object) -> float:
     if isinstance(value, Real) and 0 < float(value) < float("inf"):
         return float(value)
     raise InputError(f"{name} must be a number above 0, not {value!r}")
+
+
+def require_dropout(value: object) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < 1):
+        raise InputError(f"dropout must be at least 0 and below 1, not {value!r}")

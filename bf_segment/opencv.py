@@ -5,7 +5,7 @@ from bf_segment.errors import InputError
 try:
     import mmaction  # noqa: F401
 except ImportError as error:
-    if "libGL" not in str(error) and "libg" not in str(error) and "libxcb" not in str(error):
+    if not any(library in str(error) for library in ("libGL", "libg", "libxcb")):
         raise
     raise InputError(
         "OpenCV's desktop build cannot load here; run `pip uninstall -y opencv-python opencv-contrib-python"

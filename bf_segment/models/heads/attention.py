@@ -5,7 +5,7 @@ from mmaction.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bf_segment.errors import InputError, require_count
+from bf_segment.errors import require_count, require_dropout
 from bf_segment.models.graph import Link, Series
 from bf_segment.models.parts import Head, Part
 from bf_segment.models.piecewise import Piecewise, Place
@@ -79,8 +79,7 @@ class AttentionHead(Head):
         super().__init__()
         require_count("num_layers", num_layers, 1, 12)
         require_count("channels", channels, 2, 4096)
-        if not 0 <= dropout < 1:
-            raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")
+        require_dropout(dropout)
         aheads = [0] * (num_layers - 1) + [require_count("lookahead", lookahead, 0, 4096)]
         self.entry, self.exit = nn.Linear(in_channels, channels), nn.Linear(channels, out_channels)
         self.blocks = nn.ModuleList(_Block(channels, 2**index, ahead, dropout) for index, ahead in enumerate(aheads))

@@ -1,12 +1,14 @@
 """Training, inference and scoring on one CPU thread: python -m benchmarks.cpu"""
 
+import copy
 import sys
+from functools import partial
 
 import numpy as np
 import torch
 
-from benchmarks.steps import our_step, plain_step, recordings, twins
-from benchmarks.timing import run_process, seconds, show, side_by_side
+from benchmarks.steps import CPU_PRECISIONS, our_step, plain_step, recordings, twins
+from benchmarks.timing import ratio_titles, run_process, seconds, show, side_by_side, with_ratios
 from bf_segment.apis import inference_segmentor
 from bf_segment.metrics import score_recording, summarize
 from bf_segment.timeline import Timeline, Track
@@ -19,8 +21,15 @@ CASES = {
 
 
 def compare(title, lengths, width, channels):
+    """A row for training and one for prediction: the plain network's time, then ours and the ratio by precision."""
     (plain, ours), batch = twins(width, channels), recordings(lengths, width)
-    training = side_by_side(plain_step(plain, batch), our_step(ours, batch), repeats=2)
+    models = {precision: copy.deepcopy(ours) for precision in CPU_PRECISIONS}
+    steps = []
+    for precision, model in models.items():
+        model.training_precision = "int16" if precision == "int16" else "float32"
+        model.compute_with(None, precision)
+        steps.append(our_step(model, batch, dtype=torch.bfloat16 if precision == "bfloat16" else None))
+    training = side_by_side(plain_step(plain, batch), *steps)
     frames = batch[-1][0]
     transposed = frames.T.contiguous()[None]
 
@@ -28,8 +37,9 @@ def compare(title, lengths, width, channels):
     def plain_inference():
         return plain.eval()(transposed)[-1, 0].softmax(0).argmax(0)
 
-    inference = side_by_side(plain_inference, lambda: inference_segmentor(ours, frames.numpy()), repeats=5)
-    return [title, *training, training[0] / training[1], *inference, inference[0] / inference[1]]
+    predictions = [partial(inference_segmentor, model, frames.numpy()) for model in models.values()]
+    inference = side_by_side(plain_inference, *predictions, repeats=7)
+    return [[f"{title}, step", *with_ratios(training)], [f"{title}, prediction", *with_ratios(inference)]]
 
 
 def score_noisy_recordings():
@@ -50,6 +60,6 @@ if __name__ == "__main__":
         ["Peak MiB in training", "plain", "ours"],
         ["paper", *(run_process([sys.executable, "-m", "benchmarks.cpu", side]).peak_mib for side in (0, 1))],
     )
-    titles = ["CPU seconds", "plain step", "ours", "ratio", "plain inference", "ours", "ratio"]
-    show(titles, *(compare(title, *case) for title, case in CASES.items()))
+    titles = ["CPU seconds", *ratio_titles(CPU_PRECISIONS)]
+    show(titles, *(row for title, case in CASES.items() for row in compare(title, *case)))
     show(["Scoring 100 noisy recordings of 6,000 frames, seconds", score_noisy_recordings()])

@@ -16,15 +16,16 @@ import av
 import numpy as np
 import torch
 
-from benchmarks.timing import seconds, show
+from benchmarks.steps import CPU_PRECISIONS
+from benchmarks.timing import ratio_titles, seconds, show, with_ratios
 from bf_segment.engine.extraction import DEFAULT_EXTRACTOR, extract, load_extractor
 from bf_segment.engine.runner import default_device
-from bf_segment.tcn.precision import cpu_has_bfloat16
 from bf_segment.video.reader import Video
 from bf_segment.video.writer import write_video
 
 DEVICE, FRAMES = default_device(), 1800
 ON_GPU = DEVICE != "cpu"
+PRECISIONS = ["float16"] if ON_GPU else CPU_PRECISIONS
 # A network and a stride. On a CPU the paper's extractor would take ten minutes for every frame of the clip.
 CASES = [(DEFAULT_EXTRACTOR, 1)] if ON_GPU else [("resnet18", 6), (DEFAULT_EXTRACTOR, 56)]
 
@@ -56,10 +57,10 @@ def compare(path, name, stride):
         shutil.rmtree(path.parent / "out")
 
     timed = partial(seconds, clock=time.perf_counter if ON_GPU else time.process_time)
-    origin.extractor(torch.zeros(1, 224, 224, 3, dtype=torch.uint8))  # the libraries' own start-up
-    theirs, exact = timed(plain), timed(partial(ours, "float32"))
-    rounded = timed(partial(ours, "bfloat16")) if cpu_has_bfloat16() and not ON_GPU else None
-    return [f"{name}, stride {stride}", theirs, exact, theirs / exact, rounded, rounded and theirs / rounded]
+    for origin.extractor.precision in PRECISIONS:
+        origin.extractor(torch.zeros(1, 224, 224, 3, dtype=torch.uint8))  # the libraries' own start-up
+    times = [timed(plain), *(timed(partial(ours, precision)) for precision in PRECISIONS)]
+    return [f"{name}, stride {stride}", *with_ratios(times)]
 
 
 if __name__ == "__main__":
@@ -67,4 +68,4 @@ if __name__ == "__main__":
         path = Path(scratch, "clip.mp4")
         clip(sys.argv[1] if len(sys.argv) > 1 else None, FRAMES, path)
         rows = [compare(path, *case) for case in CASES]
-    show([f"Seconds on {DEVICE}", "plain", "ours", "ratio", "ours, bfloat16", "ratio"], *rows)
+    show([f"Seconds on {DEVICE}", *ratio_titles(PRECISIONS)], *rows)

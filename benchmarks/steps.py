@@ -5,10 +5,14 @@ from mmaction.structures import ActionDataSample
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch.nn.utils.rnn import pad_sequence
 
+from bf_segment.engine.bfloat16 import BFloat16OptimWrapper
 from bf_segment.models.segmentor import ActionSegmentor
 from bf_segment.tcn.foreign import import_state
+from bf_segment.tcn.precision import cpu_has_bfloat16
 from bf_segment.timeline import Timeline, Track
 from tests.plain_network import PlainNetwork, plain_loss
+
+CPU_PRECISIONS = ["float32", "int16", *["bfloat16"] * cpu_has_bfloat16()]
 
 
 def recordings(lengths, width):
@@ -41,7 +45,12 @@ def plain_step(plain, batch, device="cpu", dtype=None, capturable=False):
 def our_step(model, batch, device="cpu", dtype=None):
     """`train_step`, as the Runner calls it."""
     optimizer = torch.optim.Adam(model.to(device).parameters(), fused=True)
-    wrapper = AmpOptimWrapper({"enabled": False}, dtype, optimizer=optimizer) if dtype else OptimWrapper(optimizer)
+    if dtype is None:
+        wrapper = OptimWrapper(optimizer)
+    elif device == "cpu":
+        wrapper = BFloat16OptimWrapper(optimizer)
+    else:
+        wrapper = AmpOptimWrapper({"enabled": False}, dtype, optimizer=optimizer)
     samples = [
         ActionDataSample(
             content_id=str(id(labels)),

@@ -34,6 +34,16 @@ def side_by_side(*works, repeats=3, warm_up=1, clock=time.process_time):
     return [median(times) for times in zip(*rounds[warm_up:], strict=True)]
 
 
+def with_ratios(times):
+    """The peer's time, and then each of ours with how many times as fast that is."""
+    theirs, *ours = times
+    return [theirs, *(figure for time_s in ours for figure in (time_s, theirs / time_s))]
+
+
+def ratio_titles(names):
+    return ["plain", *(title for name in names for title in (name, "ratio"))]
+
+
 def run_process(command, **options):
     """What a command costs, start-up included."""
     with tempfile.TemporaryFile("w+") as errors:

@@ -123,13 +123,16 @@ def test_bfloat16_changes_at_most_one_label_in_200(trained, has_bfloat16):
     assert (rounded.labels == exact.labels).mean() >= 0.995
 
 
-def test_a_processor_without_bfloat16_keeps_float32(trained, monkeypatch):
+@pytest.mark.parametrize("has_int16", [True, False])
+def test_a_processor_takes_the_fastest_of_the_more_exact_precisions_that_it_has(monkeypatch, has_int16):
     monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: False)
-    exact, asked = (
-        inference_segmentor(init_segmentor(trained[1], precision=name), recording(60))
-        for name in ("float32", "bfloat16")
-    )
-    np.testing.assert_array_equal(asked.probabilities, exact.probabilities)
+    monkeypatch.setattr(precision, "cpu_has_int16", lambda: has_int16)
+    model, found = segmentor(channels=32), {}
+    for name in precision.PRECISIONS:
+        model.compute_with(None, name)
+        found[name] = inference_segmentor(model, recording(60)).probabilities
+    np.testing.assert_array_equal(found["bfloat16"], found["int16"])
+    assert np.array_equal(found["int16"], found["float32"]) != has_int16
 
 
 @pytest.mark.skipif(not precision.cpu_has_bfloat16(), reason="needs a processor with bfloat16")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks import operations
 from bf_segment.apis import inference_segmentor, init_segmentor
 from bf_segment.errors import InputError
-from bf_segment.tcn import gather_backend, torch_backend
+from bf_segment.tcn import gather_backend, int16_backend, torch_backend
 from bf_segment.tcn.foreign import import_state
 from bf_segment.tcn.loss import segmentation_loss
 from bf_segment.tcn.network import Network
@@ -37,7 +37,7 @@ def twins(backend, layers, w_max, channels, class_counts, dropout=0.0):
     gathers, backend = backend == "gather", backend.replace("gather", "torch")
     ours = Network(make_plan(*layers, w_max), WIDTH, class_counts, channels, dropout, backend)
     if gathers:
-        ours._run_stage = lambda: gather_backend.run_stage
+        ours._run_stage = lambda x: gather_backend.run_stage
     ours.load_state_dict(import_state(plain.state_dict()).state)
     assert ours.to(DEVICE).active_backend() == backend
     return plain.to(DEVICE), ours
@@ -102,11 +102,13 @@ def test_triton_backend_over_several_tiles_and_splits(channels, lengths):
     check_against_plain("triton", {"layers": (1, 1, 1), "w_max": 1, "channels": channels, "class_counts": [3]}, lengths)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, *["int16"] * (DEVICE.type == "cpu")])
 @pytest.mark.parametrize("dual", [True, False])
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
 def test_dropout_keeps_its_rate_draws_anew_and_masks_the_gradient(backend, dual, rate):
-    run_stage = twins(backend, (1, 1, 1), 0, 24, [3])[1]._run_stage()
+    run_stage = int16_backend.run_stage
+    if backend != "int16":
+        run_stage = twins(backend, (1, 1, 1), 0, 24, [3])[1]._run_stage(torch.zeros(1, device=DEVICE))
     plan, packing = make_plan(1, 1, 1, 0).stages[not dual], Packing([250], DEVICE)
     bias, zeros = torch.ones(1, 24, device=DEVICE, requires_grad=True), torch.zeros(250, 24, device=DEVICE)
     taps = zeros.new_zeros(3, 24, 24)
@@ -120,7 +122,7 @@ def test_dropout_keeps_its_rate_draws_anew_and_masks_the_gradient(backend, dual,
     assert first.max().item() == pytest.approx(1 / (1 - rate))
     assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(rate**2, abs=0.025)
     assert torch.corrcoef(first.T.detach()).triu(1).abs().max() < 0.4
-    torch.testing.assert_close(torch.autograd.grad(first.sum(), bias)[0][0], first.sum(0))
+    torch.testing.assert_close(torch.autograd.grad(first.sum(), bias)[0][0], first.sum(0), rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -20,7 +20,8 @@ def init_segmentor(
         checkpoint: Of this release or any earlier one. Import the modules that define your own parts first.
         device: For whole recordings and for a video model's extractor. A stream's network runs on the CPU.
         backend: "torch" or "triton", in place of the one that it was trained with.
-        precision: "float32", or "bfloat16" for whole recordings and pictures on hardware that has it.
+        precision: For whole recordings and pictures. "float32" is exact. "int16" is faster on x86 processors,
+            and "bfloat16" where the hardware has it.
     """
     model = restore_model(read_checkpoint(checkpoint), checkpoint)
     model.compute_with(backend, precision)

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--stride", type=options.count, default=1, help="keep a row for every so many of those frames")
     parser.add_argument("--size", type=options.count, default=224, help="of the square that the network sees")
-    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="on a CPU")
+    options.add_precision(parser)
     options.add_device(parser)
 
 

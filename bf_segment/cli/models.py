@@ -22,7 +22,7 @@ def add_running_options(parser: ArgumentParser) -> None:
         "--fps", type=options.positive, help="the input's rate, to have it checked, or that of a folder of frames"
     )
     options.add_device(parser)
-    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="for a checkpoint")
+    options.add_precision(parser)
     data_options.add_reading_options(parser)
 
 

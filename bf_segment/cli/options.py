@@ -64,6 +64,15 @@ def config_keys(args: Namespace) -> dict[str, Any]:
     return {f"data.{key}": value for key, value in data_keys(args).items()} | flags | parsed.keys
 
 
+def add_precision(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--precision",
+        choices=["float32", "int16", "bfloat16"],
+        default="float32",
+        help="int16 is faster on x86 processors, and bfloat16 where the hardware has it (default: float32)",
+    )
+
+
 def add_launcher(parser: ArgumentParser) -> None:
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="for several processes")
     parser.add_argument("--local-rank", "--local_rank", type=int, help="ignored; torchrun sets LOCAL_RANK")

@@ -7,7 +7,7 @@ from mmaction.registry import OPTIM_WRAPPERS
 from mmengine.optim import OptimWrapper
 from torch import nn
 
-from bf_segment.tcn.precision import autocast
+from bf_segment.tcn.precision import computing_in
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -16,5 +16,5 @@ class BFloat16OptimWrapper(OptimWrapper):
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), autocast(next(model.parameters()).device, "bfloat16"):
+        with super().optim_context(model), computing_in("bfloat16", next(model.parameters()).device):
             yield

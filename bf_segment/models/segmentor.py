@@ -34,7 +34,7 @@ from bf_segment.runtime.stored_states import Identity
 from bf_segment.runtime.whole import Scored, label_scored, score_whole
 from bf_segment.signals.sources import Source
 from bf_segment.tcn.network import Network
-from bf_segment.tcn.precision import autocast, require_precision
+from bf_segment.tcn.precision import computing_in, require_precision
 from bf_segment.timeline.model import Timeline
 
 
@@ -62,7 +62,7 @@ def _take_shared(backbone: Settings, head: Settings) -> tuple[Shared, dict[str, 
 class ActionSegmentor(BaseModel):
     """Labels every frame: transforms and backbone (a vector a step), head (scores), decoder (labels).
 
-    docs/configs.md describes the settings up to `augmentation`. `resolve_config` fills in the rest from the data.
+    docs/configs.md describes the settings up to `training_precision`. `resolve_config` fills in the rest from the data.
 
     Args:
         ladder: Pairs of label delay and decoder lag, in steps, for the delays below the top one.
@@ -88,6 +88,7 @@ class ActionSegmentor(BaseModel):
         ladder: Sequence[Sequence[int]] = (),
         flags: bool = False,
         augmentation: Settings | None = None,
+        training_precision: str = "int16",
         tracks: Mapping[str, Sequence[str]] | Sequence[tuple[str, Sequence[str]]],
         joint: bool = False,
         fps: float | None = None,
@@ -107,6 +108,7 @@ class ActionSegmentor(BaseModel):
         lone = Source("features", shared.in_channels or 0, fps=self.fps, every=self.stride)
         self.sources = tuple(map(source_from, sources)) if sources else (lone,)
         self.precision, self._former_digest = "float32", former_digest
+        self.training_precision = require_precision(training_precision, "training_precision", ("int16", "float32"))
         self.evaluated_delay: object = None  # at which a Runner's loops score it
         self._gpu_step: GpuStep | None = None
         self._trained_as: Description | None = None
@@ -250,7 +252,8 @@ class ActionSegmentor(BaseModel):
         return training_batch(member, inputs, samples, self._trained_as, self.output_delays, self.data_preprocessor)
 
     def loss(self, member: Member, rows: Tensor, targets: Tensor, packing: Any) -> Tensor:
-        return self.criterion(supervised_output(member.head, rows, packing), targets, packing)
+        with computing_in(self.training_precision, rows.device):
+            return self.criterion(supervised_output(member.head, rows, packing), targets, packing)
 
     def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Any]:
         if self.data_preprocessor.device.type != "cuda":
@@ -275,7 +278,7 @@ class ActionSegmentor(BaseModel):
 
     def bulk_network(self, members: Sequence[Member] | None = None) -> Stage:
         device = self.ranges.device
-        precision = partial(autocast, device, self.precision)
+        precision = partial(computing_in, self.precision, device)
         return running.in_bulk(self.graph(members), self.step_width, self.members[0].outputs, device, precision)
 
     def _live_network(self) -> Stage:

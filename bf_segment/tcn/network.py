@@ -7,13 +7,15 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor, nn
 
-from bf_segment.errors import InputError, require_count
+from bf_segment.errors import InputError, require_count, require_dropout
 from bf_segment.tcn import gather_backend, torch_backend
 from bf_segment.tcn.packing import Layers, Packing
 from bf_segment.tcn.plan import StagePlan, TapPlan
-from bf_segment.tcn.precision import without_autocast
+from bf_segment.tcn.precision import allows_int16, without_autocast
 
 RunStage = Callable[[Tensor, Layers, StagePlan, Packing, float], Tensor]
+_INT16_FROM_CHANNELS = 32  # narrower stages would be filled up with zeros
+_INT16_FROM_INPUTS = 256
 
 
 def _triton_applies(weight: Tensor) -> bool:
@@ -21,6 +23,16 @@ def _triton_applies(weight: Tensor) -> bool:
     recent = weight.is_cuda and torch.version.hip is None and torch.cuda.get_device_capability(weight.device)[0] >= 8
     runs = recent or os.environ.get("TRITON_INTERPRET") == "1"
     return runs and weight.dtype == torch.float32 and find_spec("triton") is not None
+
+
+def _through(entry: nn.Linear, x: Tensor) -> Tensor:
+    """On video features the entry is a tenth of a prediction's time."""
+    if torch.is_grad_enabled() or entry.in_features < _INT16_FROM_INPUTS or not allows_int16(x):
+        return entry(x)
+    from bf_segment.int16.frozen import Int16Layers
+
+    with Int16Layers():
+        return entry(x)
 
 
 def _uniform(*shape: int, fan_in: int) -> nn.Parameter:
@@ -76,8 +88,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         require_count("channels", channels, 1, 4096)
-        if not 0 <= dropout < 1:
-            raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")
+        require_dropout(dropout)
         if backend not in ("torch", "triton"):
             raise InputError(f"backend must be 'torch' or 'triton', not {backend!r}")
         self.plan, self.class_counts, self.dropout, self.backend = plan, list(class_counts), dropout, backend
@@ -90,20 +101,26 @@ class Network(nn.Module):
         """The back end that runs where the weights now lie: PyTorch wherever Triton does not apply."""
         return "triton" if self.backend == "triton" and _triton_applies(next(self.parameters())) else "torch"
 
-    def _run_stage(self) -> RunStage:
+    def _run_stage(self, x: Tensor) -> RunStage:
+        """Triton and Numba are slow to import, and so are imported only for use."""
         if self.active_backend() == "triton":
-            from bf_segment.tcn.triton_backend import run_stage
+            from bf_segment.tcn import triton_backend
 
-            return run_stage
-        return (torch_backend if next(self.parameters()).is_cpu else gather_backend).run_stage
+            return triton_backend.run_stage
+        if allows_int16(x) and self.channels >= _INT16_FROM_CHANNELS:
+            from bf_segment.tcn import int16_backend
+
+            return int16_backend.run_stage
+        return (torch_backend if x.is_cpu else gather_backend).run_stage
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
         """(N, in_channels) to every stage's logits, (stages, N, all tracks' classes)."""
-        run_stage, dropout = self._run_stage(), self.dropout if self.training else 0.0
+        dropout = self.dropout if self.training else 0.0
         logits: list[Tensor] = []
         for stage in self.stages:
             assert isinstance(stage, Stage)
             if logits:
                 x = torch.cat([track.softmax(1) for track in logits[-1].split(self.class_counts, 1)], 1)
-            logits.append(stage.exit(run_stage(stage.entry(x), stage.layers(), stage.plan, packing, dropout)))
+            x = _through(stage.entry, x)
+            logits.append(stage.exit(self._run_stage(x)(x, stage.layers(), stage.plan, packing, dropout)))
         return torch.stack(logits)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,8 @@ from bf_segment.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "int16", "bfloat16")
+_int16_allowed = ContextVar("int16_allowed", default=False)
 
 
 def allows_tf32() -> bool:
@@ -48,14 +50,19 @@ def cpu_has_bfloat16() -> bool:
     return torch.backends.cpu.get_cpu_capability() != "AVX512" or torch.cpu._is_avx512_bf16_supported()
 
 
+def cpu_has_int16() -> bool:
+    """Instructions that multiply and add pairs of 16-bit integers, in vectors as wide as its floats'."""
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
 @cache
 def _say_once(message: str) -> None:
     logger.warning(message)
 
 
-def require_precision(precision: str) -> str:
-    if precision not in PRECISIONS:
-        raise InputError(f"precision must be {' or '.join(PRECISIONS)}, not {precision!r}")
+def require_precision(precision: str, name: str = "precision", choices: tuple[str, ...] = PRECISIONS) -> str:
+    if precision not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {precision!r}")
     return precision
 
 
@@ -64,11 +71,25 @@ def without_autocast(beside: torch.Tensor) -> AbstractContextManager[Any]:
     return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
 
 
-def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
-    """On a CPU, PyTorch hands bfloat16 products to oneDNN. Where it cannot, they are ten times slower than float32."""
+@contextmanager
+def _allowing_int16() -> Iterator[None]:
+    before = _int16_allowed.set(True)
+    try:
+        yield
+    finally:
+        _int16_allowed.reset(before)
+
+
+def allows_int16(x: torch.Tensor) -> bool:
+    """Whether products with `x` may be made in 16-bit integers, on a processor that gains by it."""
+    return _int16_allowed.get() and x.is_cpu and x.dtype == torch.float32 and cpu_has_int16()
+
+
+def computing_in(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+    """Allow this arithmetic. Where the device lacks it, a more exact one serves."""
+    if precision == "bfloat16" and device.type == "cpu" and not cpu_has_bfloat16():
+        precision = "int16" if cpu_has_int16() else "float32"  # emulated, it would be nine times slower than these
+        _say_once(f"This processor has no bfloat16 arithmetic, so {precision} is used, which is faster and more exact.")
     if precision == "float32":
         return nullcontext()
-    if device.type == "cpu" and not cpu_has_bfloat16():
-        _say_once("This processor has no bfloat16 arithmetic, so float32 is used, which is faster here.")
-        return nullcontext()
-    return torch.autocast(device.type, getattr(torch, precision))
+    return _allowing_int16() if precision == "int16" else torch.autocast(device.type, getattr(torch, precision))

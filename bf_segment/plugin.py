@@ -8,5 +8,7 @@ import bf_segment.engine.boosting_loop
 import bf_segment.engine.checkpoint_hook
 import bf_segment.engine.hooks
 import bf_segment.engine.optimizer
+import bf_segment.engine.parameter_groups
+import bf_segment.engine.runner
 import bf_segment.evaluation.segmental_metric
 import bf_segment.models  # noqa: F401

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import mmaction
 import numpy as np
 import pytest
 import torch
@@ -223,13 +222,14 @@ def test_the_slurm_script_passes_its_arguments_on(tmp_path):
     assert [words[words.index(flag) + 1] for flag in ("--ntasks", "--gres")] == ["16", "gpu:8"]
 
 
-def test_mmaction2s_own_scripts_run_a_resolved_config(cli, folder):
-    resolve_config("bf_mstcn_wmax3", folder, options=TINY | {"data.fps": 10}).dump("resolved.py")
-    tools = Path(mmaction.__file__).parent / ".mim" / "tools"
-    subprocess.run(
-        [sys.executable, tools / "train.py", "resolved.py", "--work-dir", "theirs"], check=True, capture_output=True
+def test_a_resolved_config_runs_outside_our_commands(cli, folder):
+    options = {"optim_wrapper.paramwise_cfg.bias_lr_mult": 2}
+    resolve_config("bf_mstcn_wmax3", folder, options=TINY | options | {"data.fps": 10, "work_dir": "theirs"}).dump(
+        "a.py"
     )
-    assert cli(*training(folder, "ours"))[0] == 0
+    command = ["-c", "from mmengine import RUNNERS, Config; RUNNERS.build(Config.fromfile('a.py')).train()"]
+    subprocess.run([sys.executable, *command], check=True, capture_output=True)
+    assert cli(*training(folder, "ours", **options))[0] == 0
     assert_equal_weights("theirs/best.pth", "ours/best.pth")
 
 

@@ -59,7 +59,7 @@ def resolve_config(
     fold: int | str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Config:
-    """Read and check the data, and return a config of plain data that any mmengine Runner can run.
+    """Read and check the data, and return a config of plain data that mmengine's `RUNNERS.build` takes.
 
     Args:
         config: As for `train`.

@@ -14,7 +14,7 @@ from datetime import timedelta
 from typing import Any
 
 import torch
-from mmaction.registry import DATASETS
+from mmaction.registry import DATASETS, RUNNERS
 from mmengine.config import Config
 from mmengine.dist import init_dist, is_main_process
 from mmengine.runner import Runner
@@ -25,12 +25,27 @@ from bf_segment.models import ActionSegmentor
 from bf_segment.planning.resolve import Run
 
 # What mmengine and MMAction2 say of their own internals, which a user can do nothing about.
-_CHATTER = re.compile("^Exp name|^paramwise_options|will be deprecated in future|^`resume_param_scheduler` is True")
+_CHATTER = re.compile("^Exp name|will be deprecated in future|^`resume_param_scheduler` is True")
 _HARMLESS = "Fail to import ``MultiScaleDeformable|We do not initialize weights|Multi-processing start method"
 _TIMEOUT_S = 24 * 3600
 
 
-class _QuietRunner(Runner):
+@RUNNERS.register_module()
+class SegmentationRunner(Runner):
+    """The `runner_type` of a resolved config. It differs from mmengine's Runner only in how it places the model."""
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        """mmengine would choose the device by itself, and on a Mac choose one without float64.
+
+        In a single process it would also search for mmcv's compiled layers, which fails on Python 3.14.
+        """
+        if self.distributed and torch.cuda.is_available():
+            return super().wrap_model(model_wrapper_cfg, model)
+        move_to(model, self.cfg.get("device") or default_device())
+        return super().wrap_model(model_wrapper_cfg, model) if self.distributed else model
+
+
+class _QuietRunner(SegmentationRunner):
     """The environment, config and hook order go to the log file alone."""
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
@@ -58,13 +73,6 @@ class _QuietRunner(Runner):
     def resume(self, filename: str, **options: Any) -> None:
         """Through the CPU: mmengine would load onto the device of its own choice."""
         super().resume(filename, **{"map_location": "cpu"} | options)
-
-    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
-        """mmengine would choose the device by itself, and on a Mac choose one without float64."""
-        if self.distributed and torch.cuda.is_available():
-            return super().wrap_model(model_wrapper_cfg, model)
-        move_to(model, self.cfg.get("device") or default_device())
-        return super().wrap_model(model_wrapper_cfg, model) if self.distributed else model
 
 
 def default_device() -> str:

@@ -239,12 +239,20 @@ def _with_windows(config: Settings, facts: Facts) -> Settings:
     return config | {"train_dataloader": {**loader, "sampler": sampler}}
 
 
+def _with_engine(config: Settings) -> Settings:
+    """Our Runner and parameter groups, where the config names no others: mmengine's fail on Python 3.14."""
+    wrapper = config.get("optim_wrapper") or {}
+    if wrapper.get("paramwise_cfg") and wrapper.get("constructor") in (None, "DefaultOptimWrapperConstructor"):
+        config = config | {"optim_wrapper": wrapper | {"constructor": "ParameterGroupsConstructor"}}
+    return filled(config, {"runner_type": "mmaction.SegmentationRunner"})
+
+
 def resolve(cfg: Config, corpus: Corpus, trained_model: Mapping[str, Any] | None = None) -> Run:
-    """A run of this config on this corpus, as plain data that any mmengine Runner can run.
+    """A run of this config on this corpus, as plain data that mmengine's `RUNNERS.build` takes.
 
     With `trained_model`, the run is of that model as it is, and the config gives all else.
     """
-    config = cfg.to_dict() | {"work_dir": default_work_dir(cfg)}
+    config = _with_engine(cfg.to_dict() | {"work_dir": default_work_dir(cfg)})
     with naming(cfg):
         if is_frame_model(cfg):
             config |= loader_settings(config, corpus)

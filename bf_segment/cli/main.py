@@ -36,7 +36,7 @@ COMMANDS = {
 }
 # These build models, which may have parts of the user's own.
 _TAKE_IMPORTS = ("train", "test", "predict", "stream", "export", "delay", "explain", "crossval", "sweep", "review")
-_YOUNG_COLLECTIONS_TO_A_FULL_ONE = 200  # the imports take about 110; Python's own number is 10
+_YOUNG_COLLECTIONS_TO_A_FULL_ONE = 200  # training's imports take about 40; Python's own number is 10
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,7 +71,12 @@ def _spare_the_collector() -> None:
     Python would do that several times while they are imported, and again at exit. Young garbage is collected as usual.
     """
     gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_TO_A_FULL_ONE)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings would print every object that is left as a leak
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

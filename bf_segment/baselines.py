@@ -10,7 +10,7 @@ import numpy as np
 from bf_segment.errors import InputError
 from bf_segment.timeline.model import UNLABELLED, Timeline, Track, runs
 
-Training = Sequence[tuple[np.ndarray, Timeline]]
+type Training = Sequence[tuple[np.ndarray, Timeline]]
 
 # What bounds the cost. A statistic is one number that the trees read.
 _MAX_COLUMNS = 40

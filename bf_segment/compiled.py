@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
-F = TypeVar("F", bound=Callable[..., Any])
 HAS_NUMBA = find_spec("numba") is not None
 
 
-def compiler(**options: Any) -> Callable[[F], F]:
+def compiler[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     """A decorator with these options of `numba.njit`. Compiled code is kept on disk if there is a place for it."""
 
     def decorate(function: F) -> F:
@@ -24,6 +23,6 @@ def compiler(**options: Any) -> Callable[[F], F]:
     return decorate
 
 
-def without_numba(in_numpy: Callable[..., Any]) -> Callable[[F], F]:
+def without_numba[F: Callable[..., Any]](in_numpy: Callable[..., Any]) -> Callable[[F], F]:
     """A decorator for an innermost loop, which would be slow as Python: it names what runs in its place."""
     return lambda loop: loop if HAS_NUMBA else in_numpy  # type: ignore[return-value]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 # Each is called with a finished file and the name that it is about to take.
 before_replacing: list[Callable[[Path, Path], None]] = []

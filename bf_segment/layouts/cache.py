@@ -4,7 +4,7 @@ import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import psutil
@@ -14,8 +14,6 @@ from bf_segment.errors import InputError
 from bf_segment.signals.naming import part_files
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.read import read_annotations
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _PROCESSES = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 _BUDGET = psutil.virtual_memory().total // (4 * _PROCESSES)
@@ -34,19 +32,19 @@ def _version(path: Path) -> tuple[object, ...]:
     return (path.resolve(), *map(_state, files))
 
 
-def _remembered(store: LRUCache[Any, Any], read: F) -> F:
+def _remembered[F: Callable[..., Any]](store: LRUCache[Any, Any], read: F) -> F:
     def key(paths: Path | tuple[Path, ...], *rest: object) -> tuple[object, ...]:
         return (read, *map(_version, paths if isinstance(paths, tuple) else [paths]), *rest)
 
     return cast(F, cached(store, key)(read))
 
 
-def by_file(read: F) -> F:
+def by_file[F: Callable[..., Any]](read: F) -> F:
     """Remember a function whose first argument is a file or a tuple of files, and whose result is small."""
     return _remembered(_facts, read)
 
 
-def array_by_file(read: F) -> F:
+def array_by_file[F: Callable[..., Any]](read: F) -> F:
     """The same for one that returns an array, or something else with `nbytes`."""
     return _remembered(_arrays, read)
 

@@ -20,7 +20,7 @@ from bf_segment.signals.sources import Source
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.model import MAX_FRAMES, UNLABELLED, Timeline, runs, tolerance_frames
 
-Read = Callable[[], np.ndarray]
+type Read = Callable[[], np.ndarray]
 _LOG_OVERRUN = 100  # a log that lasts so many times as long as its labels is in another unit
 
 

@@ -15,7 +15,7 @@ from bf_segment.signals import Expected, Signals
 from bf_segment.signals.arrays import read_note
 from bf_segment.signals.sources import Source
 
-Opener = Callable[[Path, Expected, int | None], Signals]
+type Opener = Callable[[Path, Expected, int | None], Signals]
 WHOLE, PARTLY_MISSING, EMPTY = 0, 1, 2
 
 

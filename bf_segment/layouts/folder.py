@@ -27,7 +27,7 @@ _SOURCES = {
     "video": ["videos", "frames"],
 }
 _ANNOTATION_ENDING = re.compile(r"[-_. ](phase|labels?|annotations?|gt)$", re.IGNORECASE)
-Found = Annotation | InputError
+type Found = Annotation | InputError
 
 
 def has_recordings(root: Path, modalities: list[str]) -> bool:

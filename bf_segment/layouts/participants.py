@@ -18,7 +18,7 @@ _IS_LIKELY_PERSON = re.compile(rf"(?:{_LIKELY_PERSON}){_NUMBER}", re.IGNORECASE)
 _IS_OCCASION = re.compile(
     rf"(?:{_OCCASION})(?:{_NUMBER})?|(?:19|20)\d\d-?\d\d-?\d\d.*|left|right|pre|post|morning|evening", re.IGNORECASE
 )
-Column = list[str]  # the same part of every name
+type Column = list[str]  # the same part of every name
 
 
 class Guess(NamedTuple):

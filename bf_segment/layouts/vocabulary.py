@@ -9,7 +9,7 @@ from bf_segment.timeline.annotation import Annotation, Interval
 from bf_segment.timeline.model import base_actions
 from bf_segment.timeline.plain_formats import filled
 
-Use = tuple[Annotation, Interval]
+type Use = tuple[Annotation, Interval]
 
 
 def read_mapping(path: Path) -> tuple[str, ...]:

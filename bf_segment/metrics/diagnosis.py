@@ -7,7 +7,7 @@ import numpy as np
 
 from bf_segment.metrics.summary import HEADLINE
 
-Summary = Mapping[str, Any]
+type Summary = Mapping[str, Any]
 
 _MARGIN = 2  # points; a smaller difference from a baseline may be chance
 _NEARLY_PERFECT = 98

@@ -25,7 +25,7 @@ from bf_segment.timeline.read import annotated_recording, annotation_files, read
 
 logger = logging.getLogger(__name__)
 
-AnnotationPairs = dict[str, tuple[Annotation, Annotation]]  # prediction and truth by recording
+type AnnotationPairs = dict[str, tuple[Annotation, Annotation]]  # prediction and truth by recording
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?([eE][-+]?\d\d?)?")
 
 

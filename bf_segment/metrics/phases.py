@@ -30,7 +30,7 @@ CHOLEC80 = (
 )
 M2CAI16 = ("TrocarPlacement", *CHOLEC80)
 
-Row = dict[str, Any]  # one recording's `accuracy`, and `phases` with the `MEASURES` of each
+type Row = dict[str, Any]  # one recording's `accuracy`, and `phases` with the `MEASURES` of each
 
 
 def _to_neighbours(guess: np.ndarray, truth: np.ndarray, margin: int) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 from bf_segment.metrics.phases import CONVENTIONS, MEASURES, RELAXED_S
 from bf_segment.metrics.summary import HEADLINE, JOINT, worst_recordings
 
-Summary = Mapping[str, Any]
-Rows = list[list[Any]]
+type Summary = Mapping[str, Any]
+type Rows = list[list[Any]]
 
 BASELINES = {"window_trees": "window trees", "commonest": "commonest guess"}
 

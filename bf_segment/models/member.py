@@ -15,7 +15,7 @@ from bf_segment.runtime.gaps import flag_counts
 from bf_segment.signals.sources import Source
 from bf_segment.timeline.model import side_by_side
 
-Settings = Mapping[str, Any]
+type Settings = Mapping[str, Any]
 
 
 class Columns(NamedTuple):

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from mmaction.registry import MODELS
@@ -15,8 +15,6 @@ from bf_segment.tcn.packing import Packing
 if TYPE_CHECKING:
     from bf_segment.crf.model import CRF
     from bf_segment.models.piecewise import Piecewise, Place
-
-P = TypeVar("P")
 
 
 class Part(nn.Module):
@@ -105,7 +103,7 @@ def supervised_output(head: Head, rows: Tensor, packing: Packing) -> Tensor:
     return head.supervised(rows, packing) if has_shortcut(head, "supervised") else Head.supervised(head, rows, packing)
 
 
-def part_class(config: Mapping[str, Any], kind: type[P]) -> type[P]:
+def part_class[P](config: Mapping[str, Any], kind: type[P]) -> type[P]:
     """Unlike `MODELS.get`, which would import any dotted name that a checkpoint held."""
     name = config.get("type")
     cls = MODELS.module_dict.get(name) if isinstance(name, str) else None
@@ -129,7 +127,7 @@ def settings_of(cls: type) -> dict[str, inspect.Parameter]:
     return found
 
 
-def build_part(config: Mapping[str, Any], kind: type[P], **offered: Any) -> tuple[P, dict[str, Any]]:
+def build_part[P](config: Mapping[str, Any], kind: type[P], **offered: Any) -> tuple[P, dict[str, Any]]:
     """The part, given those `offered` values that it names; and its config with nothing left to defaults.
 
     A checkpoint stores that config, and so outlives changes to the defaults.

@@ -12,7 +12,7 @@ from torch import Tensor
 from bf_segment.errors import InputError
 from bf_segment.models.parts import has_shortcut
 
-State = dict[str, Any]
+State = dict[str, Any]  # not a `type` statement, whose aliases cannot be called
 
 
 class Call(NamedTuple):

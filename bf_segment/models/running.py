@@ -15,7 +15,7 @@ from bf_segment.runtime.network import InBulk, Network, NetworkStage
 
 _BULK_STEPS, _BULK_VALUES = 2**14, 2**25
 CPU = torch.device("cpu")
-Precision = Callable[[], AbstractContextManager[Any]]
+type Precision = Callable[[], AbstractContextManager[Any]]
 
 
 @torch.no_grad()

@@ -30,7 +30,7 @@ from bf_segment.planning.recipe import recipe_name, recommended
 from bf_segment.signals.sources import Source
 from bf_segment.timeline.model import UNLABELLED, natural_order
 
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 _FROM_THE_DATA = ("columns", "made_by", "sources", "max_delay_frames")  # which a dumped config has from its last run
 _LEAST_UPDATES = 30  # an epoch
 _LONGEST_RECORDING = 2**15  # steps that are trained on at once; the paper's network then needs 2 GB for each

@@ -15,7 +15,7 @@ from bf_segment.files import StrPath, atomic_path
 from bf_segment.plots.fonts import family, fonts_for
 from bf_segment.timeline.model import NO_ACTION
 
-Color = tuple[float, float, float]
+type Color = tuple[float, float, float]
 _DPI, _MARGIN_INCHES = 130, 0.1
 _IDLE = (0.88, 0.88, 0.88)
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")

@@ -19,7 +19,7 @@ from bf_segment.plots.figures import save_figure
 from bf_segment.plots.timelines import action_colors, timeline_figure, timelines_figure
 from bf_segment.timeline.model import Timeline
 
-Pairs = Mapping[str, tuple[Timeline, Timeline]]
+type Pairs = Mapping[str, tuple[Timeline, Timeline]]
 _PICTURES = "confusion*.png", "delay.png", "worst.png", "timelines/*.png"
 
 

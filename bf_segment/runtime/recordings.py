@@ -20,7 +20,7 @@ from bf_segment.signals.sources import Source
 from bf_segment.timeline.model import Timeline, rates_differ
 from bf_segment.video import is_video
 
-Feed = Iterator[np.ndarray]
+type Feed = Iterator[np.ndarray]
 
 
 def _is_path(given: Any) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from bf_segment.signals.stamps import is_stamp
 
-Line = tuple[int, str]  # its number in the file, and its text
+type Line = tuple[int, str]  # its number in the file, and its text
 
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "?")
 _SWITCHES = dict.fromkeys(["on", "open", "opened", "true", "yes", "present"], 1.0)

@@ -19,7 +19,7 @@ from bf_segment.signals.model import Expected
 from bf_segment.signals.sheet import NEEDS_HEADER, Sheet
 from bf_segment.tables import iter_lines
 
-Key = tuple[str, ...]
+type Key = tuple[str, ...]
 _FILE_SUFFIX = re.compile(r"\.(csv|txt|npy|mp4|avi|mov|mkv|webm)$", re.IGNORECASE)
 
 

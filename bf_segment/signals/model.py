@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from bf_segment.files import StrPath
 
 PIECE_VALUES = 2**22  # a piece of 16 MiB
 MAX_VALUE = 1e15  # its square still fits in float32
-T = TypeVar("T")
 
 
 class Expected(NamedTuple):
@@ -127,7 +126,7 @@ def missing_frames(count: int, width: int) -> Iterator[np.ndarray]:
         yield np.full((min(size, count - start), width), np.nan, np.float32)
 
 
-def sample(timed: Iterable[tuple[float, T]], fps: float, slack_s: float) -> Iterator[T]:
+def sample[T](timed: Iterable[tuple[float, T]], fps: float, slack_s: float) -> Iterator[T]:
     """For each tick `k / fps`, the latest item by then. It looks back only, and answers at once.
 
     `slack_s` forgives rounded time stamps.

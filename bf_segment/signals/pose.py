@@ -12,7 +12,7 @@ from bf_segment.signals.columns import match_columns
 from bf_segment.signals.likelihood import Likelihoods
 from bf_segment.signals.model import Expected, Signals, finite_float32
 
-Tracks = tuple[list[str], np.ndarray]  # the columns' names, and (frames, columns)
+type Tracks = tuple[list[str], np.ndarray]  # the columns' names, and (frames, columns)
 
 
 def open_tracks(path: Path, expected: Expected) -> Signals:

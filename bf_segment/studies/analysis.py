@@ -16,7 +16,7 @@ from bf_segment.studies.results import LATENESS
 
 INTERVALS_S = list(pairwise([0, 0.001, 0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, math.inf]))
 KEY = "f1_50"
-Run = dict[str, Any]
+type Run = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from bf_segment.plots.figures import class_colors, style
 from bf_segment.studies.analysis import Outcome, Study
 from bf_segment.studies.tables import TABLE_1
 
-Curves = Mapping[str, Mapping[tuple[float, float], Outcome]]
+type Curves = Mapping[str, Mapping[tuple[float, float], Outcome]]
 _MARKERS = "osD^vP*X"
 
 

@@ -25,7 +25,7 @@ TABLE_1 = {
     "f1_25": "F1@25",
     "f1_50": "F1@50",
 }
-Rows = list[list[str]]
+type Rows = list[list[str]]
 
 
 def number(value: float | None, form: str = ".1f") -> str:

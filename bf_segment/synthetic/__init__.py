@@ -11,7 +11,7 @@ from bf_segment.errors import InputError, require_count
 from bf_segment.files import write_error
 from bf_segment.layouts.corpus import SYNTHETIC_MARK
 
-Writer = Callable[[Path, np.random.Generator], None]
+type Writer = Callable[[Path, np.random.Generator], None]
 
 
 def write_demo(root: Path, kind: str, write: Writer, seed: int) -> None:

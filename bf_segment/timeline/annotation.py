@@ -27,7 +27,7 @@ from bf_segment.timeline.model import (
 )
 
 LEAVE_UNLABELLED = "unlabelled"  # as `gap`, it leaves the time between actions out of training and scoring
-Span = tuple[int, int, str]  # start frame, end frame and label
+type Span = tuple[int, int, str]  # start frame, end frame and label
 
 
 class Interval(NamedTuple):
@@ -262,7 +262,7 @@ class Annotation:
 
 
 # A file's recordings by name. Each is read on demand, so that a faulty one does not hold up the others.
-Recordings = dict[str, Callable[[], Annotation]]
+type Recordings = dict[str, Callable[[], Annotation]]
 
 
 def named_by_tier(annotation: Annotation) -> Annotation:

@@ -36,7 +36,7 @@ class Conversion:
     overwrite: bool = False
 
 
-Job = tuple[Path, Callable[[], Annotation]]  # a file to write, and how to read what goes into it
+type Job = tuple[Path, Callable[[], Annotation]]  # a file to write, and how to read what goes into it
 
 
 def _media(annotation: Annotation, target: Path, given: Path | None) -> Path | None:

@@ -14,7 +14,7 @@ from bf_segment.timeline.annotation import Annotation, Interval, named_by_tier
 from bf_segment.timeline.exchange import STAMP, Stamp
 from bf_segment.timeline.media import file_name
 
-Times = dict[str, tuple[float, float]]  # start and end in milliseconds, by annotation
+type Times = dict[str, tuple[float, float]]  # start and end in milliseconds, by annotation
 
 
 def _aligned(tier: Element, slots: dict[str, float]) -> Times:

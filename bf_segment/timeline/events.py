@@ -7,7 +7,7 @@ from typing import Any
 from bf_segment.timeline.model import Timeline, Track, mean_confidence, runs
 from bf_segment.timeline.write import seconds
 
-Event = dict[str, Any]
+type Event = dict[str, Any]
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from bf_segment.timeline.annotation import Annotation, Interval, Recordings
 from bf_segment.timeline.media import linked_recording
 from bf_segment.timeline.model import DEFAULT_TRACK
 
-Regions = list[tuple[str, dict[str, Any]]]  # the name of the control that drew each, and its value
+type Regions = list[tuple[str, dict[str, Any]]]  # the name of the control that drew each, and its value
 _KINDS = ("timelinelabels", "timeserieslabels", "labels")
 _UNIX_S = 1e9  # a later time is a date, in seconds or in a thousandth of that
 _NOTES = {

@@ -29,7 +29,7 @@ _NOT_A_LABEL = {
 }
 _FEW_CLASSES = 8  # beyond so many, most lines of a file of labels repeat an earlier one
 _INTERVAL = re.compile(rf'"?({WHOLE})"?\s*([\s,;])\s*"?({WHOLE})"?\s*[\s,;]\s*"?([^\t,;"]+?)"?[\s,;]*')
-Run = tuple[int, int, str]  # where equal lines or words begin, how many there are, and their text
+type Run = tuple[int, int, str]  # where equal lines or words begin, how many there are, and their text
 
 
 def _content(line: str) -> str:

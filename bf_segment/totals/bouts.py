@@ -18,7 +18,7 @@ from bf_segment.timeline.read import annotation_files, read_annotations
 logger = logging.getLogger(__name__)
 
 TOUCHING_S = 1e-6  # times closer than this differ by rounding alone
-Span = tuple[float, float]
+type Span = tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from bf_segment.totals.tables import Row
 
 _TITLES = {"total_s": "Total time (seconds)", "bouts": "Bouts"}
 _MAX_LABELS = 40
-Key = tuple[str, str]  # track and label
+type Key = tuple[str, str]  # track and label
 
 
 def _grouped(rows: Sequence[Row]) -> dict[Key, list[Row]]:

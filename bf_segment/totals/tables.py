@@ -12,7 +12,7 @@ from bf_segment.errors import InputError
 from bf_segment.timeline.model import NO_ACTION, natural_order
 from bf_segment.totals.bouts import TOUCHING_S, Bouts
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 MAX_ROWS = 1_000_000  # a spreadsheet holds few more
 MEASURES = "bouts", "total_s", "share", "mean_bout_s", "median_bout_s", "latency_s"

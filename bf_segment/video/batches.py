@@ -4,13 +4,11 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, Queue
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from bf_segment.video.reader import Video
-
-T = TypeVar("T")
 
 
 def pixel_batches(video: Video, fps: float, stride: int, size: int, batch: int) -> Iterator[tuple[np.ndarray, int]]:
@@ -26,7 +24,7 @@ def pixel_batches(video: Video, fps: float, stride: int, size: int, batch: int) 
     yield pixels[: -(-covered // stride)], covered
 
 
-def in_background(items: Iterable[T], ahead: int = 3) -> Iterator[T]:
+def in_background[T](items: Iterable[T], ahead: int = 3) -> Iterator[T]:
     """Produce items on another thread, a few ahead. Its errors are raised here, in their place."""
     queue: Queue[tuple[Any, BaseException | None]] = Queue(ahead)
     stop = threading.Event()

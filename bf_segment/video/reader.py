@@ -42,8 +42,8 @@ class Frame(NamedTuple):
     rgb: Callable[[int | None], np.ndarray]
 
 
-Timed = tuple[float, Frame | None]
-Stamped = tuple[float | None, av.VideoFrame]
+type Timed = tuple[float, Frame | None]
+type Stamped = tuple[float | None, av.VideoFrame]
 
 
 def _to_rgb(scaler: VideoReformatter, frame: av.VideoFrame, size: int | None) -> np.ndarray:

@@ -23,6 +23,8 @@ _LEAST_SQUARE = np.float32(1e-30)  # keeps the scale of a row of zeros finite
 _CACHED_PAIRS = 64  # so much of a panel stays in the first-level cache
 _CACHE_LINE = 64
 
+type Index = int | np.int64  # Numba would compile a function anew for each plain constant
+
 
 class Rows(NamedTuple):
     pairs: np.ndarray  # (rows, width / 2)
@@ -82,7 +84,7 @@ def _squares_to_gains(squares: np.ndarray, scales: np.ndarray) -> None:
 
 
 @compiled
-def round_rows(matrix: np.ndarray, into: Rows, first: int) -> None:
+def round_rows(matrix: np.ndarray, into: Rows, first: Index) -> None:
     """Write the rows of `matrix` from row `first` on."""
     values, width = into.pairs[first:].view(np.int16), matrix.shape[1]
     gains = np.empty(len(matrix), np.float32)
@@ -99,7 +101,7 @@ def round_rows(matrix: np.ndarray, into: Rows, first: int) -> None:
 
 
 @compiled
-def round_columns(matrix: np.ndarray, picked: np.ndarray, into: Columns, index: int) -> None:
+def round_columns(matrix: np.ndarray, picked: np.ndarray, into: Columns, index: Index) -> None:
     """Write `matrix[picked]` as matrix number `index`."""
     pairs, gains = into.pairs[index], np.zeros(matrix.shape[1], np.float32)
     for pair in range(len(picked) // 2):
@@ -111,9 +113,9 @@ def round_columns(matrix: np.ndarray, picked: np.ndarray, into: Columns, index: 
         even, odd = matrix[picked[2 * pair]], matrix[picked[2 * pair + 1]]
         for panel in range(len(pairs)):
             for place in range(pairs.shape[2]):
-                column = np.uint64(panel * TILE_COLUMNS + place)
-                low = np.int32(np.rint(even[column] * gains[column]))
-                high = np.int32(np.rint(odd[column] * gains[column]))
+                source = np.uint64(panel * TILE_COLUMNS + place)
+                low = np.int32(np.rint(even[source] * gains[source]))
+                high = np.int32(np.rint(odd[source] * gains[source]))
                 pairs[panel, pair, place] = (high << 16) | (low & 0xFFFF)
 
 
@@ -127,7 +129,7 @@ def fill_rows(out: np.ndarray, bias: np.ndarray) -> None:
 
 @compiled
 def _add_product(
-    out: np.ndarray, left: np.ndarray, starts: np.ndarray, step: int, scales: np.ndarray, right: Columns, index: int
+    out: np.ndarray, left: np.ndarray, starts: np.ndarray, step: Index, scales: np.ndarray, right: Columns, index: Index
 ) -> None:
     _, panels, pairs, _ = right.pairs.shape
     for first_pair in range(0, pairs, _CACHED_PAIRS):
@@ -143,7 +145,7 @@ def _add_product(
 
 
 @compiled
-def add_product(out: np.ndarray, left: Rows, picked: np.ndarray, right: Columns, index: int) -> None:
+def add_product(out: np.ndarray, left: Rows, picked: np.ndarray, right: Columns, index: Index) -> None:
     """`out += left[picked] @ right[index]`."""
     starts, scales = np.empty(len(out), np.int64), np.empty(len(out), np.float32)
     for row in range(len(out)):
@@ -152,7 +154,7 @@ def add_product(out: np.ndarray, left: Rows, picked: np.ndarray, right: Columns,
 
 
 @compiled
-def add_transposed_product(out: np.ndarray, left: Columns, left_index: int, right: Columns, index: int) -> None:
+def add_transposed_product(out: np.ndarray, left: Columns, left_index: Index, right: Columns, index: Index) -> None:
     """`out += left[left_index].T @ right[index]`."""
     starts, panel_size = np.empty(len(out), np.int64), left.pairs.shape[2] * TILE_COLUMNS
     for row in range(len(out)):

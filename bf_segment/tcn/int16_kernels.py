@@ -94,7 +94,7 @@ def _drop(change: np.ndarray, hidden: np.ndarray, gates: np.ndarray, seed: int, 
 
 
 @compiled
-def _through_gate(out: np.ndarray, block: np.ndarray, gates: np.ndarray, gate: int, gain: float) -> None:
+def _through_gate(out: np.ndarray, block: np.ndarray, gates: np.ndarray, gate: int | np.int64, gain: float) -> None:
     results, values, cells = out.reshape(-1), block.reshape(-1), gates.reshape(-1)
     for cell in range(len(cells)):
         results[cell] = values[cell] * (np.float32(gain) if cells[cell] & np.uint8(gate) else _ZERO)

@@ -1,7 +1,7 @@
 """One recording: its sources and its labels, brought to one clock and one length."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from bf_segment.signals.sources import Source
 from bf_segment.timeline.annotation import Annotation
 from bf_segment.timeline.model import MAX_FRAMES, UNLABELLED, Timeline, runs, tolerance_frames
 
-type Read = Callable[[], np.ndarray]
+type Read = FileValues | JoinedValues
 _LOG_OVERRUN = 100  # a log that lasts so many times as long as its labels is in another unit
 
 

@@ -80,7 +80,7 @@ def _rises_evenly(values: list[float]) -> bool:
     steps = np.diff(values)
     usual = steps[abs(steps / np.median(steps) - 1) <= 0.5]
     early, late = np.array_split(usual, 2)
-    return len(usual) > 0.8 * len(steps) and abs(early.mean() / late.mean() - 1) < 0.02
+    return len(usual) > 0.8 * len(steps) and bool(abs(early.mean() / late.mean() - 1) < 0.02)
 
 
 def _keeps_pace(values: list[float]) -> bool:

@@ -115,5 +115,6 @@ def _vicon_titles(owners: list[str], components: list[str]) -> list[str]:
     """
     if len({owner.partition(":")[0] for owner in owners if ":" in owner}) == 1:
         owners = [owner.split(":", 1)[-1] for owner in owners]
-    repeated = accumulate(chain(owners, [""] * len(components)), lambda before, owner: owner or before)
+    padded = chain(owners, [""] * len(components))
+    repeated: Iterator[str] = accumulate(padded, lambda before, owner: owner or before)
     return [f"{owner} {component}".strip() for owner, component in zip(repeated, components, strict=False)]

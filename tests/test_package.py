@@ -47,6 +47,7 @@ def test_an_installed_copy_is_whole_and_trains_outside_the_checkout(tmp_path, fo
         "install",
         "--no-deps",
         "--no-index",
+        "--ignore-requires-python",  # GPU hosts run these tests on their own Python
         "--no-build-isolation",
         "--target",
         site,

@@ -280,7 +280,7 @@ def test_a_full_disk_names_the_file_and_leaves_the_old_one(cli, folder, monkeypa
         ("model.head.wmax=3", "wmax"),
         ("model.head.w_max=-2", "w_max"),
         ("model.head.dropout=1", "dropout"),
-        ("model.head.dropout=half", "model"),
+        ("model.head.dropout=half", "not 'half'"),
         ("model.augmentation.strech=1", "strech"),
         ("data.flod=1", "flod"),
         ("data.background=rest", "'rest'"),

@@ -12,7 +12,7 @@ from bf_segment.chain import in_numpy
 from bf_segment.compiled import compiler, without_numba
 
 _compiled = compiler(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-_inlined = compiler(error_model="numpy", fastmath={"contract", "reassoc"}, inline="always")
+_inlined = compiler(error_model="numpy", fastmath={"contract", "reassoc"}, forceinline=True)
 
 
 @_inlined

@@ -75,6 +75,7 @@ COMMANDS = {
     "delay --verify": "delay model.pth --verify",
     "export": "export model.pth again.onnx",
     "predict: 6 or 60 minutes, paper's size": "predict model.pth short.npy --out out.csv",
+    "predict: the same in int16": "predict model.pth short.npy --out out.csv --precision int16",
     "predict: the same from ONNX": "predict model.onnx short.npy --out out.csv",
     "stream: the same": "stream model.pth short.npy",
     "stream: the same from ONNX": "stream model.onnx short.npy",

@@ -20,7 +20,10 @@ from bf_segment.tables import column_key
 
 NO_CLOCK = "none"  # as `time_column`: only their order places the rows
 _ROWS_TO_SEE_A_COUNTER = 30
-_MISSPELT_NUMBER = re.compile(r"\(\d+\.\d+\)|-?\d+[.,]\d+[-;]")  # (1.5), 1.5- or 1.5;
+_MISSPELT_NUMBER = re.compile(
+    r"\(\d+[.,]\d+\)|-?\d+[.,]\d+[-;]"  # (1.5), 1.5- or 1.5;
+    r"|-?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?"  # 1,234.5 or 1 234 567
+)
 _UNTITLED = re.compile(r"column \d+")
 
 
@@ -116,6 +119,11 @@ def _role_of_numbers(title: str, values: list[float]) -> Role:
     return Role.RAMP if not titles.is_coordinate(title) and _rises_evenly(values) else Role.INPUT
 
 
+def _is_meant_as_number(cell: str) -> bool:
+    """A column of misspelt numbers is to be refused, where one of text is left out."""
+    return to_number(cell) is not None or _MISSPELT_NUMBER.fullmatch(cell) is not None
+
+
 def _role(title: str, cells: list[str], first_row_only: bool) -> Role:
     """What a column is, by its title and its first cells."""
     present = [cell for cell in cells if not is_missing(cell)]
@@ -124,8 +132,7 @@ def _role(title: str, cells: list[str], first_row_only: bool) -> Role:
     if not present and (titles.is_note(title) or titles.may_be_clock(title)):
         return Role.EMPTY
     numbers = [number for number in map(to_number, present) if number is not None]
-    misspelt = [cell for cell in present if _MISSPELT_NUMBER.fullmatch(cell)]  # to be refused, and not left out
-    if 2 * (len(numbers) + len(misspelt)) < len(present):
+    if 2 * sum(map(_is_meant_as_number, present)) < len(present):
         return Role.LABEL if titles.is_label(title) else Role.IDENTITY if titles.is_identity(title) else Role.TEXT
     values = list(filter(math.isfinite, numbers))
     return (

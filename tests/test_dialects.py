@@ -26,9 +26,11 @@ def test_wisdms_rows_are_recordings_with_their_labels(tmp_path, header):
     ]
 
 
-def test_wisdms_user_and_time_are_no_inputs_once_the_semicolons_are_gone(tmp_path):
-    signals = opened(tmp_path, wisdm(lambda row: 5 * 10**13 + 5 * 10**7 * row).replace(";", ""), recording="7")
+@pytest.mark.parametrize("ending", ["", ",", ",;", ";,"])
+def test_wisdms_user_and_time_are_no_inputs_however_its_rows_end(tmp_path, ending):
+    signals = opened(tmp_path, wisdm(lambda row: 5 * 10**13 + 5 * 10**7 * row).replace(";", ending), recording="7")
     assert (signals.columns, signals.fps) == (("x", "y", "z"), 20)
+    np.testing.assert_allclose(signals.read(), [[n % 7, -7, n % 3 / 10] for n in range(40)])
 
 
 def test_stamps_that_cannot_be_trusted_may_be_ignored(tmp_path):
@@ -37,6 +39,12 @@ def test_stamps_that_cannot_be_trusted_may_be_ignored(tmp_path):
         corpus_of(tmp_path, files)
     corpus = corpus_of(tmp_path, time_column="none", fps=20)
     assert corpus.examples["7"].features()[:, 0].tolist() == [row % 7 for row in range(40)]
+
+
+def test_wisdms_rows_are_known_where_the_first_stamp_is_0(tmp_path):
+    files = {"sensors/raw.txt": wisdm(lambda row: row and 5 * 10**13 + 5 * 10**7 * row)}
+    corpus = corpus_of(tmp_path, files, time_column="none", fps=20)
+    assert (list(corpus.examples), corpus.expected.columns) == (["7", "8"], ("x", "y", "z"))
 
 
 CASAS = """\

@@ -12,7 +12,8 @@ from bf_segment.tables import HEADER_WITHIN
 from bf_segment.timeline import casas
 
 _VICON_SECTIONS = ("Trajectories", "Devices", "Model Outputs", "Joints", "Segments", "Objects")
-_ENDS_IN_SEMICOLON = re.compile(r"[^;,\t]*(?:,[^;,\t]*){2,};")
+_ENDS_IN_SEMICOLON = re.compile(r"[^;,\t]*(?:,[^;,\t]*){2,};,*")
+_LAST_SEMICOLON = re.compile(r";[;, ]*$")  # a spreadsheet pads a row after it with commas
 _WISDM_TITLES = ("user", "activity", "timestamp", "x", "y", "z")
 
 
@@ -46,19 +47,26 @@ def _rewritten(
         return _vicon(above, first, rest, name)
     if not any(column.startswith("column ") for column in wanted):  # a model may know them by their numbers
         if _is_wisdm(text, previous):
-            above = [*above, (first[0], (delimiter_of(text.rstrip(";")) or " ").join(_WISDM_TITLES))]
+            delimiter = delimiter_of(_without_last_semicolon(text)) or " "
+            above = [*above, (first[0], delimiter.join(_WISDM_TITLES))]
         elif _is_casas(text, previous):
             return chain([(first[0], "date\ttime\tsensor\tvalue\tactivity")], map(_casas_row, rows))
     return _cut_at_semicolons(chain(above, rows)) if _ENDS_IN_SEMICOLON.fullmatch(text) else chain(above, rows)
 
 
 def _is_wisdm(text: str, previous: str) -> bool:
-    """A user's number, an activity's name, nanoseconds since booting and three readings, under no header."""
-    delimiter = delimiter_of(text.rstrip(";"))
-    numbers = [to_number(cell) for cell in split(text.rstrip(";"), delimiter)]
-    if len(numbers) != len(_WISDM_TITLES) or filled(split(previous, delimiter)) == len(numbers):
+    """A user's number, an activity's name, nanoseconds since booting and three readings, under no header.
+
+    Where the first stamp is 0, only the semicolon tells the row from another table's.
+    """
+    row = _without_last_semicolon(text)
+    delimiter, width = delimiter_of(row), len(_WISDM_TITLES)
+    cells = split(row, delimiter)
+    if not filled(cells) <= width <= len(cells) or filled(split(previous, delimiter)) >= width:
         return False
-    return numbers[0] is not None and numbers[1] is None and (numbers[2] or 0) > 1e10
+    numbers = [to_number(cell) for cell in cells]
+    is_stamp = (numbers[2] or 0) > 1e10 or (numbers[2] == 0 and row != text)
+    return numbers[0] is not None and numbers[1] is None and is_stamp
 
 
 def _is_casas(text: str, previous: str) -> bool:
@@ -72,10 +80,14 @@ def _sole_cell(text: str) -> str:
     return text.strip(' \t,;"\r\n')
 
 
+def _without_last_semicolon(text: str) -> str:
+    return _LAST_SEMICOLON.sub("", text.rstrip("\r\n"))
+
+
 def _cut_at_semicolons(lines: Iterator[Line]) -> Iterator[Line]:
     """A semicolon ends each row, and a line may hold several."""
     for number, text in lines:
-        yield from ((number, row) for row in text.rstrip("; \r\n").split(";"))
+        yield from ((number, row) for row in _without_last_semicolon(text).split(";"))
 
 
 def _casas_row(line: Line) -> Line:

@@ -94,6 +94,8 @@ def test_a_package_that_a_light_install_lacks_is_named_in_one_line(cli, folder, 
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     (folder / "a.xlsx").write_text("")
     assert_refused(cli("convert", folder / "a.xlsx", "a.csv"), "openpyxl", "install")
+    monkeypatch.setitem(sys.modules, "bf_segment.cli.evaluate", None)  # as if what the command imports were absent
+    assert_refused(cli("evaluate", "a", "b"), "install")
 
 
 def test_a_wrong_flag_is_one_line(cli):

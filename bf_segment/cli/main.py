@@ -82,7 +82,6 @@ def _skip_the_last_collection() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0, or 2 after one line about bad input."""
     _spare_the_collector()
-    args = parse(list(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.raiseExceptions = False  # on a full disk, every line of the log would print a traceback
@@ -91,6 +90,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     logger.addHandler(notes)
     try:
+        args = parse(list(sys.argv[1:] if argv is None else argv))  # which imports the command
         import_modules(args.imports)
         return int(args.run(args) or 0)
     except InputError as error:

@@ -7,7 +7,6 @@ cluster, so their commands are only parsed; `py` blocks are only compiled.
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -52,8 +51,6 @@ def shrunk(words):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run_and_links_lead_somewhere(cli, page):
     text, names = page.read_text(encoding="utf-8"), {}
-    for name in "configs", "examples":
-        shutil.copytree(ROOT / name, name)
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):

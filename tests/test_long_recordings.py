@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bf_segment.apis import init_segmentor
+from bf_segment.evaluation import fit
 from bf_segment.layouts import Corpus, DataSpec, frame_store, joined
 from bf_segment.layouts.frame_store import FrameStore
 from bf_segment.signals import arrays
@@ -102,3 +103,12 @@ def test_joining_in_pieces_is_joining_at_once(rates_lengths_and_leads):
         patch.setattr(joined, "PIECE_VALUES", 80)
         pieces = list(joined.joined_pieces(sources, 30, values, leads))
     np.testing.assert_array_equal(np.concatenate(pieces), Joiner(sources, 30).push(padded, last=True))
+
+
+def test_the_decoder_is_fitted_on_all_of_little_data_and_on_a_bounded_even_sample_of_more():
+    assert fit._stretches([500, 90_000], 2) == [(0, slice(0, 90_000)), (1, slice(0, 90_000))]
+    lengths = [30_000_000, 10_000_000]
+    chosen = [(index, range(lengths[index])[frames]) for index, frames in fit._stretches(lengths, 3)]
+    assert sum(len(frames) for _, frames in chosen) == pytest.approx(3 * fit._FITTED_STEPS, rel=0.05)
+    assert np.mean([index for index, _ in chosen]) == pytest.approx(0.25, abs=0.04)
+    assert max(frames.stop for index, frames in chosen if index == 0) > 0.95 * lengths[0]

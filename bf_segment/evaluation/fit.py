@@ -20,6 +20,7 @@ _HYSTERESES, _SHARES = (0.0, 1.0), (0.3, 0.6, 0.9)  # in nats, and as shares of 
 _STANDARD_ERRORS = 2
 _TEMPERATURES = np.geomspace(0.4, 5, 45)
 _CALIBRATED_STEPS = 50_000
+_FITTED_STEPS, _STRETCH_STEPS = 2**19, 2**14
 
 
 def fit_smoothing(
@@ -82,16 +83,26 @@ def fit_temperature(logits: np.ndarray, emitted: np.ndarray, true: np.ndarray) -
     return float(_TEMPERATURES[np.argmin(errors)])
 
 
+def _stretches(lengths: Sequence[int], stride: int) -> list[tuple[int, slice]]:
+    """Which frames of which recordings to fit on: all, or beyond `_FITTED_STEPS` stretches spread evenly over them."""
+    every = math.ceil(sum(lengths) / (_FITTED_STEPS * stride))
+    size = _STRETCH_STEPS * stride if every > 1 else max(lengths, default=1)
+    starts = [(index, start) for index, length in enumerate(lengths) for start in range(0, length, size)]
+    return [(index, slice(start, start + size)) for index, start in starts[:: max(1, every)]]
+
+
 def _unseen(
     model: ActionSegmentor, training: Sequence[Example], validation: Sequence[Example]
-) -> Iterator[tuple[Example, Scored]]:
-    """Recordings with the scores of those members that did not train on them."""
-    for example in validation:
-        yield example, model.score(example.features())
+) -> Iterator[tuple[Timeline, Scored]]:
+    """True labels, with the scores of those members that did not train on them."""
+    held_out = [(example, model.members) for example in validation]
     for example in training:
         members = [member for member in model.members if example.name in member.held_out]
         if members:
-            yield example, model.score(example.features(), members)
+            held_out.append((example, members))
+    for index, frames in _stretches([len(example.timeline) for example, _ in held_out], model.stride):
+        example, members = held_out[index]
+        yield example.timeline.crop(frames.start, frames.stop), model.score(example.features()[frames], members)
 
 
 def fit_decoding(
@@ -108,14 +119,15 @@ def fit_decoding(
     parts, lines = side_by_side(map(len, model.tracks.values())), []
     for index, rung in enumerate(model.describe().rungs):
         first = rung.output * parts[-1].stop
-        steps = [frames_labelled(len(example.timeline), model.stride, model.stride // 2) for example, _ in unseen]
+        steps = [frames_labelled(len(truth), model.stride, model.stride // 2) for truth, _ in unseen]
         logits = [
             scored.scores[rung.label_delay :, first:][: len(frames)]
             for (_, scored), frames in zip(unseen, steps, strict=True)
         ]
         for track, (name, classes) in enumerate(model.tracks.items()):
             if model.decoder and model.decoder.wants_fit and not flattered:
-                of_track, truths = [s[:, parts[track]] for s in logits], [e.timeline.tracks[name] for e, _ in unseen]
+                of_track = [scores[:, parts[track]] for scores in logits]
+                truths = [truth.tracks[name] for truth, _ in unseen]
                 fade = model.decoder.fades[track]
                 settings = fit_smoothing(
                     of_track, truths, classes, rung.lag or 0, fade, model.stride, background, model.decoder.hysteresis
@@ -123,10 +135,10 @@ def fit_decoding(
                 model.decoder.choose(index, track, *settings)
         description = model.describe()
         emitted, true = [], []
-        for (example, scored), frames in zip(unseen, steps, strict=True):
+        for (truth, scored), frames in zip(unseen, steps, strict=True):
             timeline = label_scored(description, scored, description.rungs[index])
             emitted.append(np.stack([track.labels[frames] for track in timeline.tracks.values()], 1))
-            true.append(encode_targets(example.timeline, model.tracks)[frames])
+            true.append(encode_targets(truth, model.tracks)[frames])
         columns = zip(model.tracks, parts, np.concatenate(emitted).T, np.concatenate(true).T, strict=True)
         for track, (name, part, guesses, labels) in enumerate(columns):
             temperature = fit_temperature(np.concatenate(logits)[:, part], guesses, labels)

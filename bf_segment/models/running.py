@@ -13,7 +13,7 @@ from torch import Tensor
 from bf_segment.models.piecewise import Call, Piecewise, Place, State, piecewise
 from bf_segment.runtime.network import InBulk, Network, NetworkStage
 
-_BULK_STEPS, _BULK_VALUES = 2**14, 2**25
+_BULK_STEPS, _BULK_VALUES = 2**14, 2**22
 CPU = torch.device("cpu")
 type Precision = Callable[[], AbstractContextManager[Any]]
 

@@ -1,11 +1,13 @@
 """Synthetic tables in the layouts of WISDM, CASAS and Vicon."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from bf_segment.errors import InputError
 from bf_segment.timeline import read_annotations
-from tests.test_clock import NAN, opened, streamed
+from tests.test_clock import NAN, data_set, opened, streamed
 from tests.test_columns import corpus_of
 
 
@@ -89,3 +91,33 @@ def test_vicons_sections_have_their_rates_and_names(tmp_path):
     with pytest.raises(InputError, match="line 11: a second table, Trajectories, begins"):
         opened(tmp_path, DEVICES + MARKERS).read()
     assert opened(tmp_path, "Objects\n3\n1\n2\n1\n").read().ravel().tolist() == [3, 1, 2, 1]
+
+
+def vicon(section, rate, rows):
+    """Half a second from the cameras' frame 351, with the frame's place in it as the value."""
+    lines = (f"{351 + row * 50 // rows},0,{row * 50 // rows % 7}\n" for row in range(rows))
+    return f"{section}\n{rate}\n,,Ann:LASI\nFrame,Sub Frame,X\n,,mm\n" + "".join(lines)
+
+
+def test_numbered_rows_keep_the_rate_that_their_file_states(tmp_path):
+    markers, wanted = vicon("Trajectories", 100, 50), [row % 7 for row in range(0, 50, 2)]
+    halved = data_set(tmp_path, markers, "start_frame,end_frame,label\n351,371,a\n371,401,b\n", fps=50).examples["a"]
+    assert halved.features().ravel().tolist() == wanted
+    assert [segment[:3] for segment in halved.timeline.segments] == [(0, 10, "a"), (10, 25, "b")]
+    frames, told = streamed(markers, 50, ("LASI X",))
+    assert (frames.ravel().tolist(), told) == (wanted, [])
+    for read in partial(opened, tmp_path), partial(streamed, columns=("LASI X",)):
+        with pytest.raises(InputError, match="has 100 rows a second"):
+            read(markers, fps=200)
+
+
+def test_vicons_markers_line_up_with_a_faster_device_and_labels_count_their_frames(tmp_path):
+    (tmp_path / "sensors/P1").mkdir(parents=True)
+    files = {
+        "sensors/P1/forces.csv": vicon("Devices", 1000, 500),
+        "sensors/P1/markers.csv": vicon("Trajectories", 100, 50),
+        "annotations/P1.csv": "start_frame,end_frame,label\n351,371,a\n371,401,b\n",
+    }
+    example = corpus_of(tmp_path, files).examples["P1"]
+    assert example.features().tolist() == [[row // 10 % 7] * 2 for row in range(500)]
+    assert [segment[:3] for segment in example.timeline.segments] == [(0, 200, "a"), (200, 500, "b")]

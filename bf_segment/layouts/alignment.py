@@ -9,7 +9,7 @@ import numpy as np
 
 from bf_segment.errors import InputError
 from bf_segment.layouts.feed import Contents
-from bf_segment.signals.model import Start
+from bf_segment.signals.model import Start, frames_a_number
 from bf_segment.signals.stamps import DAY_S, UNITS, unix_unit
 from bf_segment.timeline.annotation import Annotation
 
@@ -87,7 +87,9 @@ class Counted(NamedTuple):
     @property
     def rows(self) -> int:
         ticks, head = self.contents.row_ticks, self.contents.head
-        return self.contents.frames if ticks is None or (head and head.numbered) else len(ticks) - 1
+        if head and head.numbered:
+            return round(self.contents.frames / frames_a_number(head.fps, head.numbered_fps))
+        return self.contents.frames if ticks is None else len(ticks) - 1
 
 
 def _counted_source(annotation: Annotation, sources: Sequence[Counted]) -> Counted:
@@ -124,7 +126,9 @@ def in_frames_from_start(
     if head and head.numbered and not of_own_rows:
         ticks = None
         if head.start.frame > 1:
-            annotation = _by_clock(annotation, head.start.frame, frames, 1, origin)
+            annotation = _by_clock(annotation, head.start.frame, source.rows, 1, origin)
+        if source.rows != frames:
+            ticks = np.ceil(np.linspace(0, frames, source.rows + 1) - 1e-6)
     elif ticks is not None and not of_own_rows:
         # Labels that were made at the frame rate, such as predictions, have as many frames as the recording.
         labelled = annotation.length(None)

@@ -145,14 +145,17 @@ def _side_by_side(parts: Mapping[str, Signals], expected: Expected, path: Path) 
         yield np.ascontiguousarray(joined[:, [-1 if name in absent else found.index(name) for name in columns]])
 
     first = next(iter(delayed.values()))
+    # Labels in frames count a camera's numbered frames, and not the faster rows of a device beside it.
+    camera = next((signals for signals in parts.values() if signals.numbered_fps), None)
     return Signals(
         pieces(),
         len(columns),
         columns,
         first.fps,
-        first.start,
+        first.start._replace(frame=camera.start.frame) if camera else first.start,
         clock=first.clock,
-        numbered=first.numbered,
+        numbered=(camera or first).numbered,
+        numbered_fps=(camera or first).numbered_fps,
         left_out={title: why for signals in parts.values() for title, why in signals.left_out.items()},
         titles=tuple(title for signals in parts.values() for title in signals.titles),
         notes=tuple(dict.fromkeys(notes)),

@@ -8,6 +8,7 @@ import numpy as np
 
 from bf_segment.errors import InputError
 from bf_segment.files import StrPath
+from bf_segment.timeline.model import rates_differ
 
 PIECE_VALUES = 2**22  # a piece of 16 MiB
 MAX_VALUE = 1e15  # its square still fits in float32
@@ -79,6 +80,7 @@ class Signals:
     length: int | None = None  # in frames, where that is known before reading
     clock: str | None = None  # in words, where something other than their order places the rows
     numbered: bool = False  # the rows carry frame numbers
+    numbered_fps: float | None = None  # the rate of those, where the file states it
     left_out: Mapping[str, str] = field(default_factory=dict)  # the other columns, and why each is no input
     titles: tuple[str, ...] = ()  # of all a table's columns
     notes: tuple[str, ...] = ()
@@ -102,6 +104,15 @@ class Signals:
         frames = self.read()
         ticks = np.concatenate([*self.row_ticks.pieces, np.array([len(frames)], np.int32)])
         return frames, None if np.array_equal(ticks, np.arange(len(frames) + 1)) else ticks
+
+
+def frames_a_number(fps: float | None, numbered_fps: float | None) -> float:
+    """How many frames at `fps` pass between two numbered rows, whose file may state another rate.
+
+    >>> frames_a_number(50, 100), frames_a_number(50, None), frames_a_number(30, 29.97)
+    (0.5, 1.0, 1.0)
+    """
+    return fps / numbered_fps if fps and numbered_fps and rates_differ(fps, numbered_fps) else 1.0
 
 
 def finite_float32(values: np.ndarray, file: StrPath | None = None, first_frame: int = 0) -> np.ndarray:

@@ -7,11 +7,20 @@ from itertools import chain
 import numpy as np
 
 from bf_segment.errors import InputError
+from bf_segment.files import StrPath
 from bf_segment.signals.cells import Line
 from bf_segment.signals.clock import Cadence, Ticker, measure_cadence
 from bf_segment.signals.columns import Columns, Role
 from bf_segment.signals.likelihood import Likelihoods
-from bf_segment.signals.model import MAX_VALUE, RowTicks, Signals, Start, finite_float32, missing_frames
+from bf_segment.signals.model import (
+    MAX_VALUE,
+    RowTicks,
+    Signals,
+    Start,
+    finite_float32,
+    frames_a_number,
+    missing_frames,
+)
 from bf_segment.signals.sheet import Block
 from bf_segment.signals.stamps import UNITS
 from bf_segment.signals.timing import FRAMES, ClockColumn, common_start, find_clocks
@@ -21,6 +30,13 @@ SLOWEST_ROWS = 1.25  # frames between rows, from which they are too few for the 
 OUT_OF_ORDER = 0.75  # intervals by which a stamp may go back, as jitter
 _CELLS_FOR_THE_RATE = 200_000
 _SORT = "sort the rows by time, or take them as they come with --time-column none"
+
+
+def require_enough_rows(rate: float | None, fps: float | None, name: StrPath) -> None:
+    """Refuse rows that come at too low a `rate` for `fps`. An unknown rate suits any."""
+    if rate and fps and fps / rate > SLOWEST_ROWS:
+        cause = f"has {rate:.4g} rows a second, so they have fallen behind the {fps:g} a second expected"
+        raise InputError(f"{cause}; check --fps and --time-unit", name)
 
 
 class Inputs:
@@ -60,13 +76,10 @@ class RowReader:
         self.cadence: Cadence | None = None  # in seconds, or in frames where the rows are numbered
         self._scale = 1.0  # from the clock's readings to that unit
         self._settle_clock(head, may_be_slower)
-        if self.cadence is None or self.numbered:
-            self.fps = self.fps or self.sheet.stated_fps
-            return
-        self.fps = self.fps or self.cadence.rate
-        if self.cadence.interval * self.fps > SLOWEST_ROWS and not may_be_slower:
-            cause = f"has {self.cadence.rate:.4g} rows a second, so they have fallen behind the {self.fps:g} a second"
-            raise InputError(f"{cause} expected; check --fps and --time-unit", self.sheet.name)
+        rate = self.sheet.stated_fps if self.cadence is None or self.numbered else self.cadence.rate
+        self.fps = self.fps or rate
+        if not may_be_slower:
+            require_enough_rows(rate, self.fps, self.sheet.name)
 
     @property
     def numbered(self) -> bool:
@@ -112,6 +125,7 @@ class RowReader:
             start,
             clock=clock or None,
             numbered=self.numbered,
+            numbered_fps=self.sheet.stated_fps if self.numbered else None,
             left_out=left_out,
             titles=tuple(self.columns.titles),
             notes=self.inputs.likelihoods.notes,
@@ -141,7 +155,8 @@ class RowReader:
 
     def _by_clock(self, row_ticks: RowTicks) -> Iterator[np.ndarray]:
         assert self.cadence is not None
-        ticker, latest = Ticker(1 if self.numbered else self.fps or 1, self.cadence), -math.inf
+        frames_a_unit = frames_a_number(self.fps, self.sheet.stated_fps) if self.numbered else self.fps or 1
+        ticker, latest = Ticker(frames_a_unit, self.cadence), -math.inf
         for block, times in self._stamped():
             stamped = np.flatnonzero(~np.isnan(times))
             ticks = np.full(len(times) + 1, ticker.ticks)

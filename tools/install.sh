@@ -25,10 +25,12 @@ if cmp -s pyproject.toml .venv/installed.toml; then exit; fi
 
 pip=(.venv/bin/python -m pip --quiet --disable-pip-version-check)
 echo "Installing into .venv; the first time, this fetches PyTorch."
-"${pip[@]}" install --editable ".[dev]"
+"${pip[@]}" install --no-compile --editable ".[dev]"
 # Where decord has no wheel, pyproject.toml leaves MMAction2 out. It runs without decord.
 "${pip[@]}" install --no-deps mmaction2==1.1.0
 # OpenMMLab asks for two desktop builds of OpenCV, which need libGL. They overwrite each other's files.
 "${pip[@]}" uninstall --yes opencv-python opencv-contrib-python 2>/dev/null
 "${pip[@]}" install --force-reinstall --no-deps opencv-python-headless
+# pip would compile on one core. A file that fails here, such as a library's template, is one that nothing imports.
+.venv/bin/python -W ignore -m compileall -qq -j 0 .venv/lib bf_segment || true
 cp pyproject.toml .venv/installed.toml

@@ -26,7 +26,7 @@ def compare(title, lengths, width, channels):
     models = {precision: copy.deepcopy(ours) for precision in CPU_PRECISIONS}
     steps = []
     for precision, model in models.items():
-        model.training_precision = "int16" if precision == "int16" else "float32"
+        model.training_precision = "auto" if precision == "int16" else "float32"
         model.compute_with(None, precision)
         steps.append(our_step(model, batch, dtype=torch.bfloat16 if precision == "bfloat16" else None))
     training = side_by_side(plain_step(plain, batch), *steps)

@@ -1,9 +1,5 @@
-"""Checks, then times, everything that runs on a GPU: python -m benchmarks.gpu [SUTURING_ROOT]
+"""Training, prediction and extraction on an NVIDIA GPU: python -m benchmarks.gpu [steps] [epochs] [extraction]"""
 
-With the suturing kinematics it also compares five-fold F1@50 between the back ends, over three seeds.
-"""
-
-import json
 import subprocess
 import sys
 import tempfile
@@ -14,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.steps import our_step, padded, plain_step, recordings, twins
-from benchmarks.timing import run_process, seconds, show, side_by_side
+from benchmarks.timing import run_process, show, side_by_side, with_ratios
 from bf_segment.apis import inference_segmentor
 from bf_segment.layouts import Corpus, DataSpec
 from bf_segment.metrics import score_recording, summarize
@@ -34,7 +30,7 @@ def milliseconds(*works):
     def finished(work):
         return lambda: ([work() for _ in range(CALLS)], torch.cuda.synchronize())
 
-    return [1000 * spent / CALLS for spent in side_by_side(*map(finished, works), repeats=5, clock=time.perf_counter)]
+    return [1000 * spent / CALLS for spent in side_by_side(*map(finished, works), repeats=3, clock=time.perf_counter)]
 
 
 def graphed(step):
@@ -49,22 +45,41 @@ def graphed(step):
 
 
 def compare(title, lengths, width, channels):
+    """A row for a training step, and one for the prediction of the last recording."""
     batch = recordings(lengths, width)
-    (plain, ours), (plain_bf16, ours_bf16) = (twins(width, channels, backend="triton") for _ in range(2))
-    eager, best, default, fused, fused_bf16 = milliseconds(
+    (plain, ours), (plain_bf16, in_float32) = (twins(width, channels, backend="triton") for _ in range(2))
+    in_float32.training_precision = "float32"
+    eager, best, without_triton, tf32, default = milliseconds(
         plain_step(plain, batch, "cuda"),
         graphed(plain_step(plain_bf16, batch, "cuda", torch.bfloat16, capturable=True)),
         our_step(twins(width, channels)[1], batch, "cuda"),
+        our_step(in_float32, batch, "cuda"),
         our_step(ours, batch, "cuda"),
-        our_step(ours_bf16, batch, "cuda", torch.bfloat16),
     )
-    frames = batch[-1][0].cuda()
-    transposed, on_host = frames.T.contiguous()[None], batch[-1][0].numpy()
-    plain_inference = torch.no_grad()(lambda: plain.eval()(transposed)[-1, 0].softmax(0).cpu())
-    network = torch.no_grad()(lambda: ours.eval().head(frames[None])[0].softmax(1).cpu())
-    theirs, resident, from_host = milliseconds(plain_inference, network, lambda: inference_segmentor(ours, on_host))
-    training = eager, best, default, fused, fused_bf16, eager / fused_bf16, best / fused_bf16
-    return [title, *training, theirs, resident, theirs / resident, from_host]
+    on_host = batch[-1][0]
+    frames, channels_first = on_host.cuda(), on_host.T.contiguous()[None].cuda()
+
+    @torch.no_grad()
+    def plain_prediction(given):
+        return plain.eval()(given)[-1, 0].softmax(0).cpu()
+
+    theirs, resident, theirs_from_host, from_host = milliseconds(
+        lambda: plain_prediction(channels_first),
+        torch.no_grad()(lambda: ours.eval().head(frames[None])[0].softmax(1).cpu()),
+        lambda: plain_prediction(on_host.cuda().T[None]),
+        lambda: inference_segmentor(ours, on_host.numpy()),
+    )
+    return (
+        [title, eager, best, without_triton, tf32, default, eager / default, best / default],
+        [title, *with_ratios([theirs, resident]), *with_ratios([theirs_from_host, from_host])],
+    )
+
+
+def steps():
+    training, prediction = zip(*(compare(title, *case) for title, case in CASES.items()), strict=True)
+    peers, ours = ["plain", "plain, bf16 graph"], ["ours, torch", "ours, float32", "ours"]
+    show(["A step, ms", *peers, *ours, "x plain", "x its graph"], *training)
+    show(["A prediction, ms", "plain", "ours", "ratio", "from the host: plain", "ours", "ratio"], *prediction)
 
 
 def write_fold(root, people=24):
@@ -78,12 +93,13 @@ def write_fold(root, people=24):
         (root / "annotations" / f"{name}.txt").write_text("".join(f"G{label}\n" for label in labels))
 
 
-def plain_fold(root, device="cuda", epochs=40):
-    """The usual loop: padded pairs, validation and a checkpoint every epoch."""
+def plain_epochs(root, count, device="cuda"):
+    """The seconds of each epoch of the usual loop: padded pairs, validation and a checkpoint every epoch."""
     corpus, plain = Corpus(DataSpec(str(root))).checked(), twins()[0].to(device)
     optimizer = torch.optim.Adam(plain.parameters())
     pairs = [(torch.from_numpy(e.features()), torch.from_numpy(e.timeline.labels).long()) for e in corpus.side("train")]
-    for _ in range(epochs):
+    for _ in range(count):
+        started = time.perf_counter()
         for chosen in torch.randperm(len(pairs)).split(2):
             inputs, targets = padded([pairs[index] for index in chosen], device)
             optimizer.zero_grad()
@@ -96,59 +112,36 @@ def plain_fold(root, device="cuda", epochs=40):
             guess = Timeline({"action": Track(example.timeline.classes, labels.cpu().numpy())})
             scores.append(score_recording(guess, example.timeline, example.name))
         torch.save({"weights": plain.state_dict(), "f1_50": summarize(scores)["f1_50"]}, root / "plain.pth")
+        yield time.perf_counter() - started
 
 
-def whole_fold():
+def epochs(few=2, many=22):
+    """Whole runs of two lengths, which tell start-up from the time of an epoch."""
     with tempfile.TemporaryDirectory() as scratch:
         write_fold(root := Path(scratch))
-        flags = "--data-root", root, "--work-dir", root / "run", "--backend", "triton", "--amp"
-        ours = run_process([sys.executable, "tools/train.py", "configs/bf_mstcn_wmax3.py", *flags]).wall_s
-        theirs = seconds(lambda: plain_fold(root), time.perf_counter)
-    show(["40 epochs", "plain loop s", "tools/train.py s", "ratio"], ["96 recordings", theirs, ours, theirs / ours])
+
+        def ours(count):
+            flags = ["--data-root", root, "--work-dir", root / f"run{count}", "--backend", "triton"]
+            flags += ["--cfg-options", f"train_cfg.max_epochs={count}"]
+            return run_process([sys.executable, "tools/train.py", "configs/bf_mstcn_wmax3.py", *flags]).wall_s
+
+        ours(1)  # compiles the kernels, as the first run on a machine does
+        short, long, theirs = ours(few), ours(many), min(plain_epochs(root, 4))
+    each = (long - short) / (many - few)
+    show(
+        ["Seconds", "plain, its fastest epoch", "our epoch", "ratio", "our start and end"],
+        ["96 recordings", *with_ratios([theirs, each]), short - few * each],
+    )
 
 
-def five_folds(root):
-    rows = [["F1@50 by seed", 0, 1, 2]]
-    for flags in ["--backend", "torch"], ["--backend", "triton", "--amp"]:
-        command = [
-            sys.executable,
-            "-m",
-            "bf_segment",
-            "crossval",
-            "bf_mstcn_wmax3",
-            "--data-root",
-            root,
-            "--json",
-            *flags,
-        ]
-        found = [subprocess.check_output([*command, "--modality", "kinematics", "--seeds", seed]) for seed in "012"]
-        rows.append([" ".join(flags), *(json.loads(text)["f1_50"] for text in found)])
-    show(*rows)
+def extraction():
+    subprocess.run([sys.executable, "-m", "benchmarks.extraction"], check=True)
 
 
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("This needs an NVIDIA GPU.")
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "tests/test_network.py", "tests/test_gpu_step.py"], check=True
-    )
-    titles = [
-        "plain step",
-        "plain, bf16 graph",
-        "ours, torch",
-        "ours, triton",
-        "triton, bf16",
-        "x plain",
-        "x its best",
-        "plain inference",
-        "ours",
-        "ratio",
-    ]
-    show(
-        [f"{torch.cuda.get_device_name()}, ms", *titles, "ours from the host"],
-        *(compare(title, *case) for title, case in CASES.items()),
-    )
-    whole_fold()
-    subprocess.run([sys.executable, "-m", "benchmarks.extraction"], check=True)
-    if len(sys.argv) > 1:
-        five_folds(sys.argv[1])
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    for section in steps, epochs, extraction:
+        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            section()

@@ -13,6 +13,7 @@ if not torch.cuda.is_available():
 
 from bf_segment.apis import load_config, train
 from bf_segment.cli.main import main
+from bf_segment.tcn import backends
 from tests.helpers import TINY, write_folder
 
 settings.register_profile(
@@ -35,6 +36,13 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def triton_runs(monkeypatch):
+    """Without a GPU, under Triton's interpreter."""
+    if not torch.cuda.is_available():
+        monkeypatch.setattr(backends, "triton_runs_on", lambda device: device.type == "cpu")
 
 
 @pytest.fixture

@@ -179,7 +179,7 @@ def test_training_takes_int16_unless_told_otherwise_and_prediction_only_if_told(
     rounded = inference_segmentor(init_segmentor(best, precision="int16"), frames)
     assert 0 < abs(rounded.probabilities - predicted.probabilities).max() < 0.002
     assert (rounded.labels == predicted.labels).mean() >= 0.995
-    with pytest.raises(InputError, match="training_precision must be one of int16, float32"):
+    with pytest.raises(InputError, match="training_precision must be one of auto, float32"):
         train(load_config("bf_mstcn_wmax3", options | exact | {"model.training_precision": "int8"}), quiet=True)
 
 

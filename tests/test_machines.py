@@ -15,7 +15,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.config import Config
-from mmengine.optim import OptimWrapper
 
 import bf_segment
 from bf_segment import runtime
@@ -23,8 +22,8 @@ from bf_segment.apis import export_onnx, inference_segmentor, init_segmentor, lo
 from bf_segment.chain import Chain, in_numpy, recursions
 from bf_segment.engine import bfloat16, runner
 from bf_segment.engine.extraction import load_extractor
-from bf_segment.models.gpu_step import GpuStep
 from bf_segment.models.preprocessor import SegmentationPreprocessor
+from bf_segment.models.replay import HeadLoss, ReplayedLoss
 from bf_segment.runtime import softmax
 from bf_segment.tcn import gather_backend, precision
 from bf_segment.tcn.packing import Packing
@@ -213,7 +212,6 @@ print(matmul.fp32_precision)
 
 def test_a_model_trained_with_triton_opens_on_a_cpu_without_importing_it(monkeypatch):
     """Older releases of Triton fail as soon as a kernel is declared where there is no GPU."""
-    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setitem(sys.modules, "bf_segment.tcn.triton_backend", None)
     model, wanted = segmentor(), inference_segmentor(segmentor(), recording(20))
     model.compute_with("triton", "float32")
@@ -222,10 +220,11 @@ def test_a_model_trained_with_triton_opens_on_a_cpu_without_importing_it(monkeyp
 
 def test_a_released_model_frees_its_graphs_and_recordings_without_the_garbage_collector():
     model = segmentor()
-    model._gpu_step = GpuStep(model, OptimWrapper(torch.optim.Adam(model.parameters())))
+    model._replayed[model.members[0]] = replayed = ReplayedLoss(HeadLoss(model.head, model.criterion), True)
     model.data_preprocessor._kept["recording", "frames"] = torch.ones(3)
-    model._gpu_step._graphs.run(lambda rows, packing: rows, Packing([3], torch.device("cpu")), torch.ones(3, 1))
-    kept = [weakref.ref(model._gpu_step._graphs), *map(weakref.ref, model.data_preprocessor._kept.values())]
+    replayed(torch.ones(3, WIDTH), torch.zeros(3, 1).long(), Packing([3], torch.device("cpu")))
+    kept = [weakref.ref(replayed._graphs), *map(weakref.ref, model.data_preprocessor._kept.values())]
+    del replayed
     gc.disable()
     try:
         model.release()

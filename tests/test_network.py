@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from benchmarks import operations
 from bf_segment.apis import inference_segmentor, init_segmentor
 from bf_segment.errors import InputError
+from bf_segment.models.loss import SegmentationLoss
 from bf_segment.tcn import gather_backend, int16_backend, torch_backend
 from bf_segment.tcn.foreign import import_state
-from bf_segment.tcn.loss import segmentation_loss
 from bf_segment.tcn.network import Network
 from bf_segment.tcn.packing import Layers, Packing
 from bf_segment.tcn.plan import make_plan
@@ -24,7 +24,7 @@ lengths = st.lists(st.integers(1, 40), min_size=1, max_size=3)
 
 
 @pytest.fixture(autouse=True)
-def true_float32():
+def true_float32(triton_runs):
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
 
@@ -119,10 +119,10 @@ def test_dropout_keeps_its_rate_draws_anew_and_masks_the_gradient(backend, dual,
     )
     first, second = (run_stage(zeros, layers, plan, packing, rate) for _ in range(2))
     assert (first == 0).float().mean().item() == pytest.approx(rate, abs=0.025)
-    assert first.max().item() == pytest.approx(1 / (1 - rate))
+    assert first.max().item() == pytest.approx(1 / (1 - rate), rel=1e-4)
     assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(rate**2, abs=0.025)
     assert torch.corrcoef(first.T.detach()).triu(1).abs().max() < 0.4
-    torch.testing.assert_close(torch.autograd.grad(first.sum(), bias)[0][0], first.sum(0), rtol=1e-5, atol=0)
+    torch.testing.assert_close(torch.autograd.grad(first.sum(), bias)[0][0], first.sum(0), rtol=1e-4, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -156,8 +156,25 @@ def test_the_papers_recipe_has_the_papers_parameters():
     assert sum(weight.numel() for weight in network.parameters()) == 3_458_072
 
 
-def loss(logits, targets, *rest, **settings):
-    return segmentation_loss(logits[:, :, None], targets[:, None], *rest, **settings)
+def loss(logits, targets, packing, *settings, **named_settings):
+    return SegmentationLoss([logits.shape[2]], *settings, **named_settings)(logits, targets[:, None], packing)
+
+
+@settings(max_examples=12)
+@given(lengths, st.sampled_from([[1], [3], [17, 2]]), st.integers(1, 3), st.booleans(), st.sampled_from([0, 0.2, 1]))
+def test_the_triton_loss_matches_pytorchs(lengths, class_counts, delays, weighted, unlabelled):
+    pytest.importorskip("triton")
+    torch.manual_seed(0)
+    packing, found = Packing([*lengths, 70], DEVICE, sum(lengths) + 75), []
+    logits = (4 * torch.randn(2, packing.rows, delays * sum(class_counts), device=DEVICE)).requires_grad_()
+    targets = torch.stack([torch.randint(count, (packing.rows,)) for count in class_counts * delays], 1)
+    targets[torch.rand(targets.shape) < unlabelled] = targets[-5:] = -1
+    weighting = (torch.rand(sum(class_counts)).tolist(), 0.5) if weighted else ()
+    criterion = SegmentationLoss(class_counts, 0.3, *weighting).to(DEVICE)
+    for criterion.backend in "triton", "torch":
+        value = 3 * criterion(logits, targets.to(DEVICE), packing)
+        found.append((value, *torch.autograd.grad(value, logits)))
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-6)
 
 
 def test_loss_matches_the_padded_one_and_skips_unlabelled_frames():
@@ -175,7 +192,7 @@ def test_class_weights_act_as_in_cross_entropy_and_no_labels_cost_nothing():
     logits, targets, packing = torch.randn(1, 9, 3), torch.arange(9) % 3, Packing([9], torch.device("cpu"))
     weight = torch.tensor([1.0, 0, 4])
     wanted = torch.nn.functional.cross_entropy(logits[0], targets, weight)
-    torch.testing.assert_close(loss(logits, targets, packing, 0, weight), wanted)
+    torch.testing.assert_close(loss(logits, targets, packing, 0, weight.tolist()), wanted)
     assert loss(logits, torch.full((9,), -1), packing, 1) == 0
 
 

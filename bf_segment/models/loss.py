@@ -7,7 +7,8 @@ from mmaction.registry import MODELS
 from torch import Tensor, nn
 
 from bf_segment.errors import InputError
-from bf_segment.tcn.loss import segmentation_loss
+from bf_segment.tcn.backends import DEFAULT_BACKEND, takes_triton
+from bf_segment.tcn.loss import segmentation_loss, step_weights
 from bf_segment.tcn.packing import Packing
 
 
@@ -21,6 +22,7 @@ class SegmentationLoss(nn.Module):
     """
 
     class_weight: Tensor | None
+    backend = DEFAULT_BACKEND  # a segmentor sets it to its head's
 
     def __init__(
         self,
@@ -44,7 +46,16 @@ class SegmentationLoss(nn.Module):
         weights = [None] * tracks if self.class_weight is None else self.class_weight.split(counts)
         by_track = logits.unflatten(2, (-1, sum(counts))).split(counts, 3)
         losses = [
-            segmentation_loss(scores, targets[:, track::tracks], packing, self.smoothing, weight, self.length_balance)
+            self._of_track(scores, targets[:, track::tracks], packing, weight)
             for track, (scores, weight) in enumerate(zip(by_track, weights, strict=True))
         ]
         return sum(losses[1:], losses[0])
+
+    def _of_track(self, logits: Tensor, targets: Tensor, packing: Packing, class_weight: Tensor | None) -> Tensor:
+        weights = step_weights(targets, packing, class_weight, self.length_balance)
+        if takes_triton(self.backend, logits):
+            from bf_segment.tcn import triton_loss as fused
+
+            if logits.shape[3] <= fused.MOST_CLASSES:
+                return fused.segmentation_loss(logits, targets, packing, self.smoothing, weights)
+        return segmentation_loss(logits, targets, packing, self.smoothing, weights)

@@ -66,8 +66,8 @@ class Head(Part):
         """(stages, N, out_channels): all that the loss is taken on, for recordings that lie end to end in `rows`."""
         return packing.map(self, rows)[None]
 
-    def replayable(self) -> bool:
-        """Whether `supervised` depends on its packing only through tensors, so that a CUDA graph can replay it."""
+    def replayable(self, fixed_lengths: bool) -> bool:
+        """Whether a CUDA graph can replay `supervised`. Unless lengths are fixed, it may read only `packing.bounds`."""
         return False
 
     def class_axes(self) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,12 +19,13 @@ from bf_segment.models.batches import Batch, training_batch
 from bf_segment.models.committee import build_member, committee_graph
 from bf_segment.models.decoder import FixedLagDecoder
 from bf_segment.models.extractor import Extractor
-from bf_segment.models.gpu_step import GpuStep
+from bf_segment.models.late_loss import LateLoss
 from bf_segment.models.loss import SegmentationLoss
 from bf_segment.models.member import Member, Settings
-from bf_segment.models.parts import build_part, supervised_output, weights_digest
+from bf_segment.models.parts import build_part, weights_digest
 from bf_segment.models.piecewise import Place, piecewise
 from bf_segment.models.preprocessor import SegmentationPreprocessor
+from bf_segment.models.replay import HeadLoss, ReplayedLoss, can_replay
 from bf_segment.runtime import Model, Stream
 from bf_segment.runtime.decoder import Rung, TrackDecoding
 from bf_segment.runtime.delay import Delay
@@ -33,8 +35,9 @@ from bf_segment.runtime.steps import Stage
 from bf_segment.runtime.stored_states import Identity
 from bf_segment.runtime.whole import Scored, label_scored, score_whole
 from bf_segment.signals.sources import Source
+from bf_segment.tcn.backends import DEFAULT_BACKEND
 from bf_segment.tcn.network import Network
-from bf_segment.tcn.precision import computing_in, require_precision
+from bf_segment.tcn.precision import allowing_rounding, computing_in, require_precision
 from bf_segment.timeline.model import Timeline
 
 
@@ -88,7 +91,7 @@ class ActionSegmentor(BaseModel):
         ladder: Sequence[Sequence[int]] = (),
         flags: bool = False,
         augmentation: Settings | None = None,
-        training_precision: str = "int16",
+        training_precision: str = "auto",
         tracks: Mapping[str, Sequence[str]] | Sequence[tuple[str, Sequence[str]]],
         joint: bool = False,
         fps: float | None = None,
@@ -108,9 +111,10 @@ class ActionSegmentor(BaseModel):
         lone = Source("features", shared.in_channels or 0, fps=self.fps, every=self.stride)
         self.sources = tuple(map(source_from, sources)) if sources else (lone,)
         self.precision, self._former_digest = "float32", former_digest
-        self.training_precision = require_precision(training_precision, "training_precision", ("int16", "float32"))
+        self.training_precision = require_precision(training_precision, "training_precision", ("auto", "float32"))
         self.evaluated_delay: object = None  # at which a Runner's loops score it
-        self._gpu_step: GpuStep | None = None
+        self._replayed: dict[Member, ReplayedLoss] = {}
+        self._late_loss = LateLoss()
         self._trained_as: Description | None = None
 
         lower = [require_count("a rung's label delay", delay, 0, shared.label_delay) for delay, _ in ladder]
@@ -121,6 +125,7 @@ class ActionSegmentor(BaseModel):
         parts = {"transforms": transforms, "backbone": backbone, "head": head, "augmentation": augmentation}
         config = self._build_members(parts | {"per_source": per_source}, members, class_counts)
         self.criterion, loss = build_part(shared.loss, SegmentationLoss, class_counts=class_counts)
+        self.criterion.backend = config["head"].get("backend", DEFAULT_BACKEND)
         self.decoder: FixedLagDecoder | None = None
         if decoder:
             lags = [lag for _, lag in ladder]
@@ -252,19 +257,24 @@ class ActionSegmentor(BaseModel):
         return training_batch(member, inputs, samples, self._trained_as, self.output_delays, self.data_preprocessor)
 
     def loss(self, member: Member, rows: Tensor, targets: Tensor, packing: Any) -> Tensor:
-        with computing_in(self.training_precision, rows.device):
-            return self.criterion(supervised_output(member.head, rows, packing), targets, packing)
+        with allowing_rounding() if self.training_precision == "auto" else nullcontext():
+            return self._loss_of(member, rows)(rows, targets, packing)
+
+    def _loss_of(self, member: Member, rows: Tensor) -> HeadLoss | ReplayedLoss:
+        in_windows = bool(member.readers[0].augmentation.window_frames)
+        if not can_replay(member.head, self.criterion, in_windows, rows):
+            return HeadLoss(member.head, self.criterion)
+        if member not in self._replayed:
+            self._replayed[member] = ReplayedLoss(HeadLoss(member.head, self.criterion), in_windows)
+        return self._replayed[member]
 
     def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Any]:
-        if self.data_preprocessor.device.type != "cuda":
-            return dict(super().train_step(data, optim_wrapper))
-        if self._gpu_step is None or self._gpu_step.optim_wrapper is not optim_wrapper:
-            self._gpu_step = GpuStep(self, optim_wrapper)
-        return {"loss": self._gpu_step(data["inputs"], data["data_samples"])}
+        logged = super().train_step(data, optim_wrapper)
+        return logged | {"loss": self._late_loss(logged["loss"])} if logged["loss"].is_cuda else logged
 
     def release(self) -> None:
         """Let go of the graphs and recordings that training kept on a GPU."""
-        self._gpu_step = self._trained_as = None
+        self._replayed, self._trained_as = {}, None
         self.data_preprocessor.forget()
 
     def compute_with(self, backend: str | None, precision: str) -> None:
@@ -273,7 +283,7 @@ class ActionSegmentor(BaseModel):
         if self.extractor:
             self.extractor.precision = precision
         for module in self.modules():
-            if backend and isinstance(module, Network):
+            if backend and isinstance(module, Network | SegmentationLoss):
                 module.backend = backend
 
     def bulk_network(self, members: Sequence[Member] | None = None) -> Stage:

@@ -14,7 +14,7 @@ from bf_segment.tcn.graphs import Graphs
 from bf_segment.tcn.live_network import compile_program, folded_stages, run_program
 from bf_segment.tcn.network import Network
 from bf_segment.tcn.packing import Packing
-from bf_segment.tcn.precision import allows_tf32
+from bf_segment.tcn.precision import arithmetic_settings
 
 # Kept outside the networks, which must stay fit to copy. Graphs reuse their buffers, hence the lock.
 _graphs: WeakKeyDictionary[nn.Module, dict[object, Graphs]] = WeakKeyDictionary()
@@ -42,11 +42,13 @@ class Taps:
         return self.network(rows, packing)[-1]
 
     def _replayed(self, rows: Tensor, packing: Packing) -> Tensor:
-        # A graph bakes in where the weights lie, which precision runs, and whether there is dropout.
-        key = next(self.network.parameters()).data_ptr(), torch.is_autocast_enabled(), allows_tf32()
-        with _ONE_AT_A_TIME, torch.cuda.device_of(rows):
-            graphs = _graphs.setdefault(self.network, {}).setdefault((*key, self.network.training), Graphs())
-            return graphs.run(self._last_stage, packing, rows)[: len(rows)].clone()
+        # A graph bakes in where the weights lie, which precision runs, and whether there is dropout. Buffers that
+        # were made in inference mode cannot be written to outside it.
+        place = next(self.network.parameters()).data_ptr()
+        key = place, arithmetic_settings(), self.network.training, torch.is_inference_mode_enabled()
+        with _ONE_AT_A_TIME:
+            graphs = _graphs.setdefault(self.network, {}).setdefault(key, Graphs())
+            return graphs.run(self._last_stage, packing, rows)[: len(rows)]
 
     def piecewise(self, place: Place) -> Piecewise | None:
         """In bulk, plain windows are fastest."""

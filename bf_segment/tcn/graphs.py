@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,6 @@ from torch import Tensor
 from bf_segment.tcn.packing import Packing
 
 Replay = Callable[[], Tensor]
-Recording = Callable[[], AbstractContextManager[None]]
 
 
 def bucket_rows(rows: int) -> int:
@@ -33,44 +31,51 @@ class _Bucket:
 
 
 class Graphs:
-    """A size's first call runs as it is, which compiles and tunes the kernels; its second is recorded."""
+    """A size's first call runs as it is, which compiles the kernels; its second is recorded.
 
-    def __init__(self) -> None:
-        self._buckets: dict[int, _Bucket] = {}
+    Work that reads its packing only through `bounds` is given filler rows, up to the next size. For other work
+    there is a graph for each set of lengths, so those must be `fixed_lengths` that come again and again.
+    """
+
+    def __init__(self, fixed_lengths: bool = False) -> None:
+        self.fixed_lengths = fixed_lengths
+        self._buckets: dict[object, _Bucket] = {}
         self._pool: Any = None  # the graphs run in turn, so they share their memory
 
-    def record(self, work: Replay, recording: Recording) -> Replay:
-        """Record without running. The result is valid until any of these graphs is next replayed."""
-        graph = torch.cuda.CUDAGraph()
-        gc.collect()  # a graph of an earlier job that is collected during the capture would break it
-        with recording(), torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
-            result = work()
+    def record(self, work: Replay) -> Replay:
+        """Record without running."""
+        graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()
+        gc.disable()  # a graph of an earlier job that is collected during the capture would break it
+        try:
+            with torch.cuda.graph(graph, self._pool, torch.cuda.Stream(), capture_error_mode="thread_local"):
+                result = work()
+        finally:
+            if collects:
+                gc.enable()
         self._pool = graph.pool()
 
         def replay() -> Tensor:
             graph.replay()
-            return result
+            return result.clone()  # any of these graphs may overwrite it
 
         return replay
 
-    def run(
-        self, work: Callable[..., Tensor], packing: Packing, *arrays: Tensor, recording: Recording = nullcontext
-    ) -> Tensor:
-        """`work(*arrays, packing)` with filler rows added. They hold -1, which as a target is unlabelled."""
-        size = bucket_rows(packing.rows)
-        if is_new := size not in self._buckets:
+    def run(self, work: Callable[..., Tensor], packing: Packing, *arrays: Tensor) -> Tensor:
+        """`work(*arrays, packing)`. Filler rows hold -1, which as a target is unlabelled."""
+        size = packing.rows if self.fixed_lengths else bucket_rows(packing.rows)
+        key = tuple(packing.spans) if self.fixed_lengths else size
+        is_new = key not in self._buckets
+        if is_new:
             buffers = [array.new_empty(size, array.shape[1]) for array in arrays]
-            self._buckets[size] = _Bucket(buffers, Packing([], packing.device, size))
-        bucket = self._buckets[size]
+            self._buckets[key] = _Bucket(buffers, packing if self.fixed_lengths else Packing([], packing.device, size))
+        bucket = self._buckets[key]
         for buffer, array in zip(bucket.buffers, arrays, strict=True):
             buffer[: packing.rows], buffer[packing.rows :] = array, -1
-        packing.write_bounds(bucket.packing.bounds)
-
-        def bound() -> Tensor:
-            return work(*bucket.buffers, bucket.packing)
-
+        if not self.fixed_lengths:
+            packing.write_bounds(bucket.packing.bounds)
         if is_new:
-            return bound()
-        if bucket.replay is None:
-            bucket.replay = self.record(bound, recording)
-        return bucket.replay()
+            return work(*bucket.buffers, bucket.packing)
+        with torch.cuda.device_of(arrays[0]):
+            if bucket.replay is None:
+                bucket.replay = self.record(lambda: work(*bucket.buffers, bucket.packing))
+            return bucket.replay()

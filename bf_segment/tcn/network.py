@@ -1,28 +1,22 @@
 """The network: a generator stage, then refinement stages that each read the one before."""
 
-import os
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
+from itertools import zip_longest
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bf_segment.errors import InputError, require_count, require_dropout
 from bf_segment.tcn import gather_backend, torch_backend
+from bf_segment.tcn.backends import BACKENDS, DEFAULT_BACKEND, takes_triton
 from bf_segment.tcn.packing import Layers, Packing
 from bf_segment.tcn.plan import StagePlan, TapPlan
-from bf_segment.tcn.precision import allows_int16, without_autocast
+from bf_segment.tcn.precision import allows_bfloat16, allows_int16, without_autocast
 
 RunStage = Callable[[Tensor, Layers, StagePlan, Packing, float], Tensor]
 _INT16_FROM_CHANNELS = 32  # narrower stages would be filled up with zeros
 _INT16_FROM_INPUTS = 256
-
-
-def _triton_applies(weight: Tensor) -> bool:
-    """On NVIDIA GPUs from Ampere on, or anywhere under Triton's interpreter. Elsewhere it is not even imported."""
-    recent = weight.is_cuda and torch.version.hip is None and torch.cuda.get_device_capability(weight.device)[0] >= 8
-    runs = recent or os.environ.get("TRITON_INTERPRET") == "1"
-    return runs and weight.dtype == torch.float32 and find_spec("triton") is not None
 
 
 def _through(entry: nn.Linear, x: Tensor) -> Tensor:
@@ -84,22 +78,22 @@ class Network(nn.Module):
         class_counts: Sequence[int],
         channels: int,
         dropout: float,
-        backend: str = "torch",
+        backend: str = DEFAULT_BACKEND,
     ) -> None:
         super().__init__()
         require_count("channels", channels, 1, 4096)
         require_dropout(dropout)
-        if backend not in ("torch", "triton"):
-            raise InputError(f"backend must be 'torch' or 'triton', not {backend!r}")
+        if backend not in BACKENDS:
+            raise InputError(f"backend must be {' or '.join(BACKENDS)}, not {backend!r}")
         self.plan, self.class_counts, self.dropout, self.backend = plan, list(class_counts), dropout, backend
         self.channels, scores = channels, sum(class_counts)
-        self.stages = nn.ModuleList(
+        self.stages: list[Stage] = nn.ModuleList(  # type: ignore[assignment]
             Stage(stage, scores if index else in_channels, channels, scores) for index, stage in enumerate(plan.stages)
         )
 
     def active_backend(self) -> str:
         """The back end that runs where the weights now lie: PyTorch wherever Triton does not apply."""
-        return "triton" if self.backend == "triton" and _triton_applies(next(self.parameters())) else "torch"
+        return "triton" if takes_triton(self.backend, next(self.parameters())) else "torch"
 
     def _run_stage(self, x: Tensor) -> RunStage:
         """Triton and Numba are slow to import, and so are imported only for use."""
@@ -113,14 +107,30 @@ class Network(nn.Module):
             return int16_backend.run_stage
         return (torch_backend if x.is_cpu else gather_backend).run_stage
 
+    def _junction(self, x: Tensor, exit: nn.Linear, entry: nn.Linear | None) -> tuple[Tensor, Any]:
+        """A stage's logits, and what the next stage makes of them if there is one."""
+        if self.active_backend() == "triton":
+            from bf_segment.tcn import triton_junction as fused
+
+            if self.channels <= fused.MOST_CHANNELS and exit.out_features <= fused.MOST_SCORES:
+                return fused.junction(x, exit, entry, self.class_counts)
+        logits = exit(x)
+        if entry is None:
+            return logits, None
+        return logits, entry(torch.cat([track.softmax(1) for track in logits.split(self.class_counts, 1)], 1))
+
+    def _logits(self, x: Tensor, packing: Packing) -> Tensor:
+        dropout, by_stage = self.dropout if self.training else 0.0, []
+        x = _through(self.stages[0].entry, x)
+        for stage, following in zip_longest(self.stages, list(self.stages)[1:]):
+            x = self._run_stage(x)(x, stage.layers(), stage.plan, packing, dropout)
+            logits, x = self._junction(x, stage.exit, following.entry if following else None)
+            by_stage.append(logits)
+        return torch.stack(by_stage)
+
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
         """(N, in_channels) to every stage's logits, (stages, N, all tracks' classes)."""
-        dropout = self.dropout if self.training else 0.0
-        logits: list[Tensor] = []
-        for stage in self.stages:
-            assert isinstance(stage, Stage)
-            if logits:
-                x = torch.cat([track.softmax(1) for track in logits[-1].split(self.class_counts, 1)], 1)
-            x = _through(stage.entry, x)
-            logits.append(stage.exit(self._run_stage(x)(x, stage.layers(), stage.plan, packing, dropout)))
-        return torch.stack(logits)
+        if allows_bfloat16(x) and self.active_backend() == "triton":
+            with torch.autocast("cuda", torch.bfloat16):
+                return self._logits(x, packing).float()
+        return self._logits(x, packing)

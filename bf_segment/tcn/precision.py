@@ -14,7 +14,7 @@ from bf_segment.errors import InputError
 logger = logging.getLogger(__name__)
 
 PRECISIONS = ("float32", "int16", "bfloat16")
-_int16_allowed = ContextVar("int16_allowed", default=False)
+_rounding_allowed = ContextVar("rounding_allowed", default=False)
 
 
 def allows_tf32() -> bool:
@@ -72,17 +72,29 @@ def without_autocast(beside: torch.Tensor) -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def _allowing_int16() -> Iterator[None]:
-    before = _int16_allowed.set(True)
+def allowing_rounding() -> Iterator[None]:
+    """Let our own kernels round the factors of their products to 16 bits, in whichever way their device is fastest."""
+    before = _rounding_allowed.set(True)
     try:
         yield
     finally:
-        _int16_allowed.reset(before)
+        _rounding_allowed.reset(before)
 
 
 def allows_int16(x: torch.Tensor) -> bool:
     """Whether products with `x` may be made in 16-bit integers, on a processor that gains by it."""
-    return _int16_allowed.get() and x.is_cpu and x.dtype == torch.float32 and cpu_has_int16()
+    return _rounding_allowed.get() and x.is_cpu and x.dtype == torch.float32 and cpu_has_int16()
+
+
+def allows_bfloat16(x: torch.Tensor) -> bool:
+    """The same for bfloat16 on a GPU. Not if the user has chosen a half precision, or has forbidden even TF32."""
+    return _rounding_allowed.get() and x.is_cuda and allows_tf32() and not torch.is_autocast_enabled("cuda")
+
+
+def arithmetic_settings() -> tuple[object, ...]:
+    """All that chooses among a GPU's kernels, and that a CUDA graph therefore bakes in."""
+    autocast = torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda")
+    return autocast, allows_tf32(), _rounding_allowed.get()
 
 
 def computing_in(precision: str, device: torch.device) -> AbstractContextManager[Any]:
@@ -90,6 +102,8 @@ def computing_in(precision: str, device: torch.device) -> AbstractContextManager
     if precision == "bfloat16" and device.type == "cpu" and not cpu_has_bfloat16():
         precision = "int16" if cpu_has_int16() else "float32"  # emulated, it would be nine times slower than these
         _say_once(f"This processor has no bfloat16 arithmetic, so {precision} is used, which is faster and more exact.")
-    if precision == "float32":
+    if precision == "int16" and device.type == "cpu":
+        return allowing_rounding()
+    if precision in ("int16", "float32"):
         return nullcontext()
-    return _allowing_int16() if precision == "int16" else torch.autocast(device.type, getattr(torch, precision))
+    return torch.autocast(device.type, getattr(torch, precision))

@@ -95,5 +95,8 @@ class AttentionHead(Head):
         """A window for each layer is less work than one for all."""
         return self._series().piecewise(place)
 
+    def replayable(self, fixed_lengths: bool) -> bool:
+        return fixed_lengths
+
     def class_axes(self) -> dict[str, int]:
         return {"exit.weight": 0, "exit.bias": 0}

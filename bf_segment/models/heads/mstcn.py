@@ -9,6 +9,7 @@ from torch import Tensor
 from bf_segment.models.parts import Head
 from bf_segment.models.piecewise import Piecewise, Place
 from bf_segment.models.taps import Taps
+from bf_segment.tcn.backends import DEFAULT_BACKEND
 from bf_segment.tcn.network import Network
 from bf_segment.tcn.packing import Packing
 from bf_segment.tcn.plan import WMax, make_plan
@@ -35,7 +36,7 @@ class BFMSTCNHead(Head):
         *,
         in_channels: int,
         class_counts: Sequence[int],
-        backend: str = "torch",
+        backend: str = DEFAULT_BACKEND,
     ) -> None:
         super().__init__()
         plan = make_plan(num_generator_layers, num_refinement_layers, num_refinements, w_max)
@@ -51,8 +52,8 @@ class BFMSTCNHead(Head):
     def piecewise(self, place: Place) -> Piecewise | None:
         return Taps(self.network).piecewise(place)
 
-    def replayable(self) -> bool:
-        return self.network.active_backend() == "triton"
+    def replayable(self, fixed_lengths: bool) -> bool:
+        return fixed_lengths or self.network.active_backend() == "triton"
 
     def class_axes(self) -> dict[str, int]:
         stages = [f"network.stages.{index}" for index in range(len(self.network.stages))]

@@ -12,6 +12,7 @@ from bf_segment.models.graph import Series
 from bf_segment.models.parts import Head, Part
 from bf_segment.models.piecewise import Piecewise, Place
 from bf_segment.models.taps import Taps
+from bf_segment.tcn.backends import DEFAULT_BACKEND
 from bf_segment.tcn.network import Network
 from bf_segment.tcn.packing import Packing
 from bf_segment.tcn.plan import make_single_stage
@@ -67,7 +68,7 @@ class RecurrentHead(Head):
         *,
         in_channels: int,
         out_channels: int,
-        backend: str = "torch",
+        backend: str = DEFAULT_BACKEND,
     ) -> None:
         super().__init__()
         plan = make_single_stage(num_layers, None if bidirectional else 0)
@@ -87,6 +88,9 @@ class RecurrentHead(Head):
 
     def piecewise(self, place: Place) -> Piecewise:
         return Series(Taps(self.network), self.memory).piecewise(place)
+
+    def replayable(self, fixed_lengths: bool) -> bool:
+        return fixed_lengths
 
     def class_axes(self) -> dict[str, int]:
         return {f"{layer}.{name}": 0 for layer in ("memory.exit", "early_exit") for name in ("weight", "bias")}

@@ -105,3 +105,9 @@ def test_delays_round_down_and_need_a_unit(cli):
     assert parse_delay("0.7s", 10) == 7
     for wrong in "1.5", "=-1s", "soon":
         assert_refused(cli("delay", "bf_mstcn_wmax3", f"--max-delay={wrong}"), wrong, "unit")
+
+
+def test_an_exported_model_states_its_checkpoints_delay(cli, trained):
+    assert cli("export", trained[1], "model.onnx")[0] == 0
+    assert cli("delay", "model.onnx", "--delay", "0.3s")[:2] == cli("delay", trained[1], "--delay", "0.3s")[:2]
+    assert_refused(cli("delay", "model.onnx", "--verify"), "model.onnx", "checkpoint")

@@ -4,12 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from bf_segment.cli import options
+from bf_segment.cli.models import is_exported
+from bf_segment.errors import InputError
+from bf_segment.metrics.text import text_table
+from bf_segment.runtime import Model, load
 
 _ASSUMED_FPS = 30.0
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="CONFIG|CHECKPOINT")
+    parser.add_argument("model", metavar="CONFIG|MODEL", help="a config, a checkpoint or an .onnx file")
     parser.add_argument(
         "--verify", action="store_true", help="measure the delay, and compare a stream with the whole-recording result"
     )
@@ -19,27 +23,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def _stored_model(path: Path, args: Namespace) -> Any:
+    if options.config_keys(args):
+        raise InputError("a trained model's delays and rate are fixed; choose among its delays with --delay", path)
+    if is_exported(path):
+        if args.verify:
+            raise InputError("--verify takes the checkpoint; `export` has checked that this file agrees with it", path)
+        return load(path)
+    from bf_segment.apis import init_segmentor
+
+    return init_segmentor(path)
+
+
 def _model(args: Namespace) -> Any:
-    from bf_segment.apis import init_segmentor, load_config
-    from bf_segment.errors import InputError
+    path = Path(args.model)
+    if path.suffix in (".pth", ".pt", ".onnx") or (path.is_file() and path.suffix != ".py"):
+        return _stored_model(path, args)
+    from bf_segment.apis import load_config
     from bf_segment.planning.resolve import preview
 
-    path = Path(args.model)
-    if path.suffix in (".pth", ".pt") or (path.is_file() and path.suffix != ".py"):
-        if options.config_keys(args):
-            raise InputError("a checkpoint's delays and rate are fixed; choose among its delays with --delay", path)
-        return init_segmentor(path)
     cfg = load_config(args.model, options.config_keys(args))
     rates = cfg.get("data", {}).get("fps") or _ASSUMED_FPS
     return preview(cfg, max(rates.values()) if isinstance(rates, dict) else rates)[1]
 
 
 def run(args: Namespace) -> int:
-    from bf_segment.metrics.text import text_table
-    from bf_segment.models.proofs import deployment_difference, measure_delay
-
     model = _model(args)
-    description, fps = model.describe(), model.fps
+    description, fps = model.description if isinstance(model, Model) else model.describe(), model.fps
     delay = description.delay(description.rung(args.delay))
     frames, parts = delay.frames, delay.parts()
     figures = {"delay_frames": frames, "delay_s": frames / fps if fps and frames is not None else None, "fps": fps}
@@ -48,6 +58,8 @@ def run(args: Namespace) -> int:
     shown = {name.replace("_", " ").capitalize(): part for name, part in parts.items()} | {"Delay": frames}
     problem = None
     if args.verify:
+        from bf_segment.models.proofs import deployment_difference, measure_delay
+
         measured = shown["Measured"] = figures["measured_delay_frames"] = measure_delay(model, args.delay)
         problem = deployment_difference(model.runtime(), model, delay=args.delay)
         figures["stream_agrees"] = problem is None

@@ -1,3 +1,4 @@
+import importlib
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -101,6 +102,8 @@ def _targets(args: Namespace, recording: _Recording, many: bool) -> dict[str, Pa
     for key, ending in _EXTRAS.items():
         if given := getattr(args, key):
             targets[key] = Path(f"{stem}{ending}") if given is True else given / f"{name}{ending}" if many else given
+    if targets.keys() & {"plot", "overlay"}:
+        importlib.import_module("matplotlib")  # a light install lacks it, which is better known before predicting
     if "overlay" in targets:
         from bf_segment.video.writer import check_video_name
 

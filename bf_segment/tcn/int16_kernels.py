@@ -58,11 +58,18 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def _pick(picked: np.ndarray, first: int, offset: int, bounds: np.ndarray) -> None:
-    """The rows at this offset from a block's; the row of zeros for those outside their recording."""
+def _pick(picked: np.ndarray, first: int, offset: int, bounds: np.ndarray) -> bool:
+    """The rows at this offset from a block's, with the row of zeros for those outside their recording.
+
+    Says whether any is inside. On short recordings, the furthest taps often have none.
+    """
+    any_inside = False
     for row in range(BLOCK):
         wanted = first + row + offset
-        picked[row] = wanted if bounds[0, first + row] <= wanted < bounds[1, first + row] else bounds.shape[1]
+        is_inside = bounds[0, first + row] <= wanted < bounds[1, first + row]
+        picked[row] = wanted if is_inside else bounds.shape[1]
+        any_inside |= is_inside
+    return any_inside
 
 
 @compiled
@@ -125,8 +132,8 @@ def forward(
         stream = x[first : first + BLOCK]
         fill_rows(hidden, layer.tap_bias)
         for tap in range(len(layer.offsets)):
-            _pick(picked, first, layer.offsets[tap], bounds)
-            add_product(hidden, rounded, picked, layer.taps, tap)
+            if _pick(picked, first, layer.offsets[tap], bounds):
+                add_product(hidden, rounded, picked, layer.taps, tap)
         for cell in range(len(hidden_cells)):
             hidden_cells[cell] = _ZERO if hidden_cells[cell] < 0 else hidden_cells[cell]  # unlike max, it keeps NaN
         if has_mix:
@@ -195,7 +202,7 @@ def backward_through_taps(
     for block in range(first_block, end_block):
         first = block * BLOCK
         for tap in range(len(layer.offsets)):
-            _pick(picked, first, layer.offsets[tap], bounds)
-            round_columns(d_sums, picked, scratch.columns, only)
-            add_transposed_product(found.taps[tap], tape.inputs, block, scratch.columns, only)
-            add_product(grad[first : first + BLOCK], rounded, picked, layer.taps, tap)
+            if _pick(picked, first, layer.offsets[tap], bounds):
+                round_columns(d_sums, picked, scratch.columns, only)
+                add_transposed_product(found.taps[tap], tape.inputs, block, scratch.columns, only)
+                add_product(grad[first : first + BLOCK], rounded, picked, layer.taps, tap)

@@ -93,9 +93,8 @@ def _drop(change: np.ndarray, hidden: np.ndarray, gates: np.ndarray, seed: int, 
     for cell in range(len(cells)):
         counter = np.uint32(counter + 0x9E3779B9)
         draw = _stirred(_stirred(counter, 16, 0x85EBCA6B), 13, 0xC2B2AE35)
-        cells[cell] = (_KEPT if np.uint32(draw >> 16) >= np.uint16(threshold) else 0) | (
-            _ACTIVE if values[cell] > 0 else 0
-        )
+        is_kept = np.uint32(draw >> 16) >= np.uint16(threshold)
+        cells[cell] = (_KEPT if is_kept else 0) | (_ACTIVE if values[cell] > 0 else 0)
     for cell in range(len(cells)):
         changes[cell] *= np.float32(gain) if cells[cell] & _KEPT else _ZERO
 

@@ -39,6 +39,7 @@ def compile_all(capability, dtype, precision, channels, mix):
     compile_for(capability, triton_kernels.weight_gradients, dtype, known | weight_launch(DTYPES[dtype]))
     if channels <= triton_junction.MOST_CHANNELS:
         scores = triton_junction.MOST_SCORES if mix else 6
+        known |= {} if mix else dict.fromkeys(["entry_w", "entry_b", "next_x", "d_next_x"])  # as after the last stage
         for kernel in triton_junction.forward_junction, triton_junction.backward_junction:
             compile_for(
                 capability,
@@ -47,6 +48,7 @@ def compile_all(capability, dtype, precision, channels, mix):
                 known | {"K": scores, "BK": max(16, scores), "BLOCK": triton_junction.BLOCK_ROWS},
             )
     loss = {"BACKWARD": mix, "WEIGHTED": mix, "BLOCK": 256, "COLUMNS": 8}
+    loss |= {} if mix else dict.fromkeys(["weights", "totals", "grad"])
     compile_for(capability, triton_loss.loss_terms, "fp32", loss)
 
 

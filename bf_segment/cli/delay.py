@@ -6,8 +6,6 @@ from typing import Any
 from bf_segment.cli import options
 from bf_segment.cli.models import is_exported
 from bf_segment.errors import InputError
-from bf_segment.metrics.text import text_table
-from bf_segment.runtime import Model, load
 
 _ASSUMED_FPS = 30.0
 
@@ -29,6 +27,8 @@ def _stored_model(path: Path, args: Namespace) -> Any:
     if is_exported(path):
         if args.verify:
             raise InputError("--verify takes the checkpoint; `export` has checked that this file agrees with it", path)
+        from bf_segment.runtime import load
+
         return load(path)
     from bf_segment.apis import init_segmentor
 
@@ -48,8 +48,10 @@ def _model(args: Namespace) -> Any:
 
 
 def run(args: Namespace) -> int:
+    from bf_segment.metrics.text import text_table
+
     model = _model(args)
-    description, fps = model.description if isinstance(model, Model) else model.describe(), model.fps
+    description, fps = model.description if is_exported(Path(args.model)) else model.describe(), model.fps
     delay = description.delay(description.rung(args.delay))
     frames, parts = delay.frames, delay.parts()
     figures = {"delay_frames": frames, "delay_s": frames / fps if fps and frames is not None else None, "fps": fps}

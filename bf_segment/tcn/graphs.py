@@ -40,14 +40,17 @@ class Graphs:
     def __init__(self, fixed_lengths: bool = False) -> None:
         self.fixed_lengths = fixed_lengths
         self._buckets: dict[object, _Bucket] = {}
-        self._pool: Any = None  # the graphs run in turn, so they share their memory
+        # The graphs run in turn, so they share their memory. PyTorch reuses it only among captures on one stream.
+        self._pool: Any = None
+        self._stream: Any = None
 
     def record(self, work: Replay) -> Replay:
         """Record without running."""
+        self._stream = self._stream or torch.cuda.Stream()
         graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()
         gc.disable()  # a graph of an earlier job that is collected during the capture would break it
         try:
-            with torch.cuda.graph(graph, self._pool, torch.cuda.Stream(), capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                 result = work()
         finally:
             if collects:

@@ -196,7 +196,6 @@ def test_training_off_the_cpu_has_tf32_just_when_convolutions_do(monkeypatch, al
     assert (seen, matmul.allow_tf32) == ({allowed}, False)
 
 
-@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this PyTorch has only the older flags")
 def test_tf32_follows_pytorchs_newer_flags_and_leaves_them_as_they_were():
     code = """
 import torch

@@ -29,17 +29,16 @@ def allows_tf32() -> bool:
 def products_like_convolutions() -> Iterator[None]:
     """By default PyTorch gives TF32 to convolutions but not to matrix products. Ours stand for convolutions."""
     matmul = torch.backends.cuda.matmul
-    setting = getattr(matmul, "fp32_precision", None)  # the newer flag, from PyTorch 2.9 on
-    if not allows_tf32() or (setting == "tf32" if setting else matmul.allow_tf32):
+    setting = matmul.fp32_precision
+    if not allows_tf32() or setting == "tf32":
         yield
         return
-    matmul.allow_tf32 = True  # this sets both flags, and so leaves both fit to read
+    matmul.allow_tf32 = True  # this sets the older flag and the newer, and so leaves both fit to read
     try:
         yield
     finally:
         matmul.allow_tf32 = False
-        if setting:
-            matmul.fp32_precision = setting
+        matmul.fp32_precision = setting
 
 
 @cache

@@ -16,18 +16,18 @@ import av
 import numpy as np
 import torch
 
-from benchmarks.steps import CPU_PRECISIONS
 from benchmarks.timing import ratio_titles, seconds, show, with_ratios
 from bf_segment.engine.extraction import DEFAULT_EXTRACTOR, extract, load_extractor
 from bf_segment.engine.runner import default_device
+from bf_segment.tcn.precision import cpu_has_bfloat16
 from bf_segment.video.reader import Video
 from bf_segment.video.writer import write_video
 
 DEVICE, FRAMES = default_device(), 1800
 ON_GPU = DEVICE != "cpu"
-PRECISIONS = ["float16"] if ON_GPU else CPU_PRECISIONS
+PRECISIONS = ["float16"] if ON_GPU else ["float32", *["bfloat16"] * cpu_has_bfloat16()]
 # A network and a stride. On a CPU the paper's extractor would take ten minutes for every frame of the clip.
-CASES = [(DEFAULT_EXTRACTOR, 1)] if ON_GPU else [("resnet18", 6), (DEFAULT_EXTRACTOR, 56)]
+CASES = [(DEFAULT_EXTRACTOR, 1)] if ON_GPU else [("resnet18", 6), ("resnet18", 1), (DEFAULT_EXTRACTOR, 6)]
 
 
 def clip(source, frames, path):

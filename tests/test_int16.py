@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from bf_segment.apis import inference_segmentor, init_segmentor, load_config, train
-from bf_segment.engine.extraction import load_extractor
 from bf_segment.errors import InputError
 from bf_segment.int16 import threads
-from bf_segment.int16.frozen import Int16Layers
+from bf_segment.int16.linear import linear
 from bf_segment.tcn import gather_backend, int16_backend, precision
 from bf_segment.tcn.network import Stage
 from bf_segment.tcn.packing import Layers, Packing
@@ -35,54 +34,27 @@ def error(found, wanted):
     return ((found - wanted).norm() / wanted.norm()).item()
 
 
-def in_int16(layer, x):
-    with torch.no_grad(), Int16Layers():
-        return layer(x)
+def without_bias(inputs, outputs):
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
-@given(st.integers(16, 150), st.sampled_from([16, 34, 128, 300]), st.integers(1, 70))
+@given(st.integers(16, 150), st.sampled_from([16, 35, 128, 300]), st.integers(1, 70))
 def test_each_row_and_column_keeps_its_precision_at_any_size(rows, inputs, outputs):
     torch.manual_seed(0)
-    layer, x = nn.Linear(inputs, outputs, bias=False), torch.randn(rows, inputs) * 10 ** (torch.rand(rows, 1) * 20 - 10)
+    layer, x = without_bias(inputs, outputs), torch.randn(rows, inputs) * 10 ** (torch.rand(rows, 1) * 20 - 10)
     layer.weight.data *= 10 ** (torch.rand(outputs, 1) * 10 - 5)
     lengths = x.double().norm(dim=1, keepdim=True) * layer.weight.double().norm(dim=1)
-    errors = (in_int16(layer, x) - x.double() @ layer.weight.double().T) / lengths
+    errors = (linear(x, layer) - x.double() @ layer.weight.double().T) / lengths
     assert 1e-6 < errors.abs().max() < 7e-5
 
 
 @pytest.mark.parametrize("row", [torch.ones(4096), -torch.ones(4096), torch.eye(4096)[7], torch.zeros(4096)])
 def test_the_largest_sums_do_not_overflow(row):
-    layer = nn.Linear(4096, 1, bias=False)
+    layer = without_bias(4096, 1)
     layer.weight.data[0] = row
-    torch.testing.assert_close(in_int16(layer, row.expand(16, -1)), (row @ row).expand(16, 1), rtol=2e-3, atol=0)
-
-
-sides = st.tuples(st.integers(1, 3), st.integers(1, 3))
-
-
-@given(sides, sides, sides, sides, st.booleans())
-def test_convolutions_of_any_geometry_match_pytorchs(kernel, stride, padding, dilation, bias):
-    torch.manual_seed(0)
-    layer, x = (
-        nn.Conv2d(18, 40, kernel, stride, (padding[0] - 1, padding[1]), dilation, bias=bias),
-        torch.randn(2, 18, 9, 8),
-    )
-    assert 1e-6 < error(in_int16(layer, x), layer(x)) < 1e-4
-
-
-@pytest.mark.parametrize("settings", [{"groups": 2}, {"padding": "same"}, {"in_channels": 33}, {"in_channels": 4}])
-def test_other_convolutions_are_left_to_pytorch(settings):
-    layer = nn.Conv2d(**{"in_channels": 32, "out_channels": 32, "kernel_size": 3} | settings).requires_grad_(False)
-    x = torch.randn(1, layer.in_channels, 8, 8)
-    assert torch.equal(in_int16(layer, x), layer(x))
-
-
-@pytest.mark.parametrize("name", ["resnet10t", "test_vit"])
-def test_features_are_close_and_say_how_they_were_made(name):
-    exact, rounded = (load_extractor(name, 64, False, each) for each in ("float32", "int16"))
-    pixels = torch.from_numpy(np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8))
-    assert 1e-6 < error(rounded.extractor(pixels), exact.extractor(pixels)) < 1e-3
-    assert rounded.describe() == exact.describe() | {"precision": "int16"}
+    torch.testing.assert_close(linear(row.expand(16, -1), layer), (row @ row).expand(16, 1), rtol=2e-3, atol=0)
 
 
 def stage_results(backend, stage, x, lengths, dropout=0.0):

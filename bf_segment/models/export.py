@@ -49,12 +49,14 @@ def _asinh(graph: Any, x: Any) -> Any:
     return graph.op("Asinh", x)
 
 
-def _traced(module: nn.Module, example: tuple[Tensor, ...], inputs: list[str], outputs: list[str], what: str) -> bytes:
-    """The first input may have any number of rows.
+def _traced(
+    module: nn.Module, example: tuple[Tensor, ...], inputs: list[str], outputs: list[str], what: str, any_rows: bool
+) -> bytes:
+    """With `any_rows`, the first input may have more or fewer than in the example.
 
     This is PyTorch's tracing exporter: the newer one cannot give an LSTM a varying length, and is ten times slower.
     """
-    file, varying = io.BytesIO(), {inputs[0]: {0: "rows"}}
+    file, varying = io.BytesIO(), {inputs[0]: {0: "rows"}} if any_rows else None
     try:
         with warnings.catch_warnings(action="ignore"):  # they concern PyTorch's own internals
             for operator, translation in ("aten::mT", _transposed), ("aten::asinh", _asinh):  # which it lacks
@@ -83,7 +85,7 @@ def trace_network(graph: Any, weights: nn.Module, width: int) -> tuple[bytes, di
     with torch.no_grad():
         call(*example)
         inputs = ["steps", "tick", "end", *(f"state.{name}" for name in state)]
-        content = _traced(call, example, inputs, call.output_names, "this model")
+        content = _traced(call, example, inputs, call.output_names, "this model", any_rows=True)
     initial = {name: _described(tensor.detach().numpy()) for name, tensor in state.items()}
     return content, {"state": initial, "lag": pieces.lag, "all_at_once": pieces.all_at_once}
 
@@ -121,8 +123,9 @@ def with_metadata(content: bytes, description: dict[str, str], network: dict[str
     return model.SerializeToString()
 
 
-def trace_extractor(extractor: Extractor) -> bytes:
-    picture = torch.zeros(1, extractor.size, extractor.size, 3, dtype=torch.uint8)
-    on_cpu = copy.deepcopy(extractor).cpu()
+def trace_extractor(extractor: Extractor, pictures: int | None = None) -> bytes:
+    """For just so many pictures at once, or for any number."""
+    example = torch.zeros(pictures or 1, extractor.size, extractor.size, 3, dtype=torch.uint8)
+    on_cpu, what = copy.deepcopy(extractor).cpu(), f"the extractor {extractor.settings['name']}"
     on_cpu.precision = "float32"
-    return _traced(on_cpu, (picture,), ["pixels"], ["features"], f"the extractor {extractor.settings['name']}")
+    return _traced(on_cpu, (example,), ["pixels"], ["features"], what, any_rows=pictures is None)

@@ -1,7 +1,6 @@
 """Pixels to features with a frozen timm network."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from bf_segment.errors import InputError, require_count
-from bf_segment.tcn.precision import allows_int16, computing_in
+from bf_segment.runtime.pictures import Encoder
+from bf_segment.tcn.precision import computing_in, cpu_has_bfloat16
+
+_WORTH_TRACING = 64  # pictures; both what a trace costs and what it saves grow with the network
 
 
 def create_network(name: str, pretrained: bool, size: int) -> Any:
@@ -53,7 +55,6 @@ class Extractor(nn.Module):
         self.network = (network or create_network(name, False, size)).requires_grad_(False).eval()
         self.network.to(memory_format=torch.channels_last)
         self.training, self.precision = False, "float32"
-        self._int16_layers: Any = None
         self.shift: Tensor
         self.gain: Tensor
         self.register_buffer("shift", 255 * torch.tensor(mean)[:, None, None], persistent=False)
@@ -73,20 +74,20 @@ class Extractor(nn.Module):
     def encode(self, staged: Tensor) -> np.ndarray:
         return self(staged).cpu().numpy()
 
-    def _layers(self, x: Tensor) -> AbstractContextManager[Any]:
-        if not allows_int16(x):
-            return nullcontext()
-        from bf_segment.int16.frozen import Int16Layers
+    def for_pictures(self, count: int) -> Encoder:
+        is_in_bfloat16 = self.precision == "bfloat16" and cpu_has_bfloat16()
+        if count < _WORTH_TRACING or not self.shift.is_cpu or is_in_bfloat16:
+            return self
+        from bf_segment.models.bulk_encoder import bulk_encoder
 
-        self._int16_layers = self._int16_layers or Int16Layers()
-        return self._int16_layers
+        return bulk_encoder(self) or self
 
     @torch.no_grad()
     def forward(self, pixels: Tensor) -> Tensor:
         """(n, size, size, 3) uint8 RGB to (n, width) float32, on this module's device."""
         device = self.shift.device
         x = (pixels.to(device, non_blocking=True).permute(0, 3, 1, 2) - self.shift).mul_(self.gain)
-        with computing_in("float16" if device.type == "cuda" else self.precision, device), self._layers(x):
+        with computing_in("float16" if device.type == "cuda" else self.precision, device):
             if not self.mean_pool:
                 return self.network(x).float()
             x = self.network.forward_features(x).float()

@@ -107,6 +107,9 @@ class _Extractor:
     def _session(self) -> Any:
         return open_session(self.path, threads=0)
 
+    def for_pictures(self, count: int) -> "_Extractor":
+        return self
+
     def staged(self, pixels: np.ndarray) -> np.ndarray:
         return pixels
 

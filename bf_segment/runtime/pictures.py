@@ -24,6 +24,9 @@ class Encoder(Protocol):
     def batch(self) -> int:
         """How many pictures it takes best at once."""
 
+    def for_pictures(self, count: int) -> "Encoder":
+        """Itself, or one that gives the same features and is sooner done with so many."""
+
     def staged(self, pixels: np.ndarray) -> Any:
         """(n, size, size, 3) uint8 RGB, made ready for `encode`. This runs in the thread that decodes."""
 
@@ -50,6 +53,11 @@ def encode_videos(
 
     from bf_segment.video.batches import in_background, pixel_batches
 
+    total = 0
+    with suppress(InputError):  # a damaged video is reported in its turn
+        total = sum(video.count(fps) for video, fps in videos)
+    encoder = encoder.for_pictures(total // stride)
+
     def batches() -> Iterator[tuple[StrPath, Any, int]]:
         for video, fps in videos:
             for pixels, frames in pixel_batches(video, fps, stride, encoder.size, encoder.batch):
@@ -57,10 +65,7 @@ def encode_videos(
             yield video.source, None, 0
 
     quiet = None if os.environ.get("RANK", "0") == "0" and videos else True
-    with tqdm(desc="Extracting", unit="frame", disable=quiet, leave=False) as progress:
-        if not progress.disable:
-            with suppress(InputError):  # a damaged video is reported in its turn
-                progress.reset(sum(video.count(fps) for video, fps in videos))
+    with tqdm(desc="Extracting", total=total, unit="frame", disable=quiet, leave=False) as progress:
         for source, pixels, frames in in_background(batches()):
             yield finite_float32(encoder.encode(pixels), source) if frames else np.empty(0), frames
             progress.update(frames)

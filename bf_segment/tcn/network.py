@@ -23,10 +23,9 @@ def _through(entry: nn.Linear, x: Tensor) -> Tensor:
     """On video features the entry is a tenth of a prediction's time."""
     if torch.is_grad_enabled() or entry.in_features < _INT16_FROM_INPUTS or not allows_int16(x):
         return entry(x)
-    from bf_segment.int16.frozen import Int16Layers
+    from bf_segment.int16.linear import linear
 
-    with Int16Layers():
-        return entry(x)
+    return linear(x, entry)
 
 
 def _uniform(*shape: int, fan_in: int) -> nn.Parameter:

@@ -34,6 +34,12 @@ def test_whitespace_trailing_delimiters_and_columns_by_name(tmp_path):
     assert read(tmp_path, "0,1,2\n5,6,7.5\n").tolist() == [[5, 6, 7.5]]
 
 
+@pytest.mark.parametrize(("other", "value"), [("0,125", 0.125), ("2,5", 2.5), ("1234,567", 1234.567)])
+def test_one_sure_decimal_comma_settles_the_others(tmp_path, other, value):
+    found = read(tmp_path, f"x;y\n998;{other}\n1,002;7\n")
+    np.testing.assert_array_equal(found, np.float32([[998, value], [1.002, 7]]))
+
+
 def test_faster_rows_are_sampled_by_looking_back(tmp_path):
     text = "t,x\n" + "".join(f"{i / 25:.2f},{i}\n" for i in range(11))
     assert read(tmp_path, text, fps=10).ravel().tolist() == [0, 2, 5, 7, 10]
@@ -49,6 +55,9 @@ def test_faster_rows_are_sampled_by_looking_back(tmp_path):
         ('x,y,z\n1,2,"1,234.5"\n3,4,"2,345.5"\n', {}, "line 2: '1,234.5' is not a number"),
         ("x;y;z\n1;2;1.234,5\n3;4;2.345,5\n", {}, "line 2: '1.234,5' is not a number"),
         ("1;2;1 234 567\n3;4;2 345 678\n", {}, "line 1: '1 234 567' is not a number"),
+        ('x\ty\n1\t998\n2.5\t"1,002"\n', {}, "line 3: '1,002' seems to have a thousands mark"),
+        ("x;y\n0,5;-1.000\n2,5;-998\n", {}, "line 2: '-1.000' seems to have a thousands mark"),
+        ("time\tx\n0.5\t998\n1.0\t1,002\n", {"fps": 2}, "line 3: '1,002' seems to have a thousands mark"),
         ("frame,x\ninf,1\n2,2\n3,3\n", {}, "line 2: its time is past the limit"),
         ("1,2\n3,4,5\n", {}, "line 2: has 3 cells"),
         ("1,2\n", {"width": 3}, "2 values a frame, but 3"),

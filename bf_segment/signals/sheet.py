@@ -21,6 +21,8 @@ NEEDS_HEADER = "add a first line that names its columns, such as time,sensor,val
 _RATE = re.compile(
     r"(?:ActiGraph.* at |(?:sampl\w+|frame)[ _]?(?:rate|freq\w*)\D{0,12})(\d+(?:\.\d+)?) ?(kHz)?", re.IGNORECASE
 )
+_HUNDREDS = re.compile(r"-?[1-9]\d\d")
+_GROUPED = {mark: re.compile(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
 
 
 class Block(NamedTuple):
@@ -51,6 +53,8 @@ class Sheet:
         self.row_taken_for_header = top.above[-1] if is_untitled else None
         self.keeps_empty_rows = False  # where only their order places rows, an empty one is a missing frame
         self.empty_rows_above = sum(self._is_empty_row(text) for _, text in top.blank)
+        # Marks that may turn out to group thousands. Semicolons come from places that do so with a point.
+        self._unclear_marks = {",": "", ";": ",."}.get(self.delimiter or "", ",")
         self.stated_fps: float | None = None
         self.stated_start_s: float | None = None
         self.lines = chain(top.rows[1:], self.lines)
@@ -109,7 +113,7 @@ class Sheet:
         return cells + [""] * (self.width - len(cells))
 
     def number(self, line: Line, cell: str) -> float:
-        if self.delimiter == "," and "," in cell and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
+        if self.delimiter == "," and "," in cell and _GROUPED[","].fullmatch(cell):
             raise self.error(line, "a comma could be a decimal or a thousands mark; write numbers with a point")
         value = to_number(cell)
         if value is None:
@@ -133,7 +137,29 @@ class Sheet:
         if block is None:
             lines = list(filter(self.is_row, lines))
             block = self._parse_at_once(lines, self._with_nan(lines), numbers, texts)
-        return block or self.parse_one_by_one(lines, numbers, texts)
+        block = block or self.parse_one_by_one(lines, numbers, texts)
+        for mark in self._unclear_marks:
+            self._refuse_thousands(block, numbers, mark)
+        return block
+
+    def _refuse_thousands(self, block: Block, numbers: Sequence[int], mark: str) -> None:
+        """`1,002` is a little over 1; but hardly in a column with `998`, if no number shows the mark to be decimal."""
+        if not any(mark in text for _, text in block.lines):
+            return
+        sizes = np.abs(block.numbers)
+        is_small, is_whole = (sizes >= 1) & (sizes < 10), sizes == np.floor(sizes)
+        suspects = np.flatnonzero(is_small.any(0) & (is_whole & (sizes >= 100) & (sizes < 1000)).any(0))
+        if not len(suspects):
+            return
+        rows = [[cells[column] for column in numbers] for cells in map(self.cells, block.lines)]
+        if any(mark in cell and not _GROUPED[mark].fullmatch(cell) for row in rows for cell in row):
+            self._unclear_marks = self._unclear_marks.replace(mark, "")
+            return
+        for column in suspects:
+            marked = [index for index in np.flatnonzero(is_small[:, column]) if mark in rows[index][column]]
+            if marked and any(_HUNDREDS.fullmatch(row[column]) for row in rows):
+                cause = f"'{rows[marked[0]][column]}' seems to have a thousands mark; write numbers without those"
+                raise self.error(block.lines[marked[0]], cause)
 
     def parse_one_by_one(self, lines: list[Line], numbers: Sequence[int], texts: Sequence[int] = ()) -> Block:
         rows = [self.cells(line) for line in lines]

@@ -49,11 +49,11 @@ def test_other_convolutions_stay_as_they_are(change):
 
 @pytest.mark.parametrize(("name", "threads"), [("resnet10t", 1), ("test_efficientnet", 3), ("test_vit", 2)])
 def test_a_long_video_gives_pytorchs_features_in_order(tmp_path, monkeypatch, name, threads):
-    pictures = np.random.default_rng(0).integers(256, size=(71, 4, 4, 3), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
+    pictures = np.random.default_rng(0).integers(256, size=(103, 4, 4, 3), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
     write_video(video := tmp_path / "clip.mp4", ((number / 10, each) for number, each in enumerate(pictures)), 10)
     origin = load_extractor(name, 32, pretrained=False)
     wanted = origin.extractor(torch.from_numpy(np.stack([frame.rgb(32) for frame in Video(video)]))).numpy()
-    assert isinstance(origin.extractor.for_pictures(71), BulkEncoder)
+    assert isinstance(origin.extractor.for_pictures(103), BulkEncoder)
 
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     monkeypatch.delattr(Extractor, "encode")

@@ -11,7 +11,7 @@ from bf_segment.errors import InputError, require_count
 from bf_segment.runtime.pictures import Encoder
 from bf_segment.tcn.precision import computing_in, cpu_has_bfloat16
 
-_WORTH_TRACING = 64  # pictures; both what a trace costs and what it saves grow with the network
+_WORTH_TRACING = 100  # pictures; both what a trace costs and what it saves grow with the network
 
 
 def create_network(name: str, pretrained: bool, size: int) -> Any:

@@ -6,10 +6,17 @@ from importlib.util import find_spec
 
 import torch
 
+from bf_segment.errors import InputError
+
 logger = logging.getLogger(__name__)
 
 BACKENDS = ("torch", "triton")
 DEFAULT_BACKEND = "torch"
+
+
+def require_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise InputError(f"backend must be {' or '.join(BACKENDS)}, not {backend!r}")
 
 
 @cache

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bf_segment.errors import InputError, require_count, require_dropout
+from bf_segment.errors import require_count, require_dropout
 from bf_segment.tcn import gather_backend, torch_backend
-from bf_segment.tcn.backends import BACKENDS, DEFAULT_BACKEND, takes_triton
+from bf_segment.tcn.backends import DEFAULT_BACKEND, require_backend, takes_triton
 from bf_segment.tcn.packing import Layers, Packing
 from bf_segment.tcn.plan import StagePlan, TapPlan
 from bf_segment.tcn.precision import allows_bfloat16, allows_int16, without_autocast
@@ -82,8 +82,7 @@ class Network(nn.Module):
         super().__init__()
         require_count("channels", channels, 1, 4096)
         require_dropout(dropout)
-        if backend not in BACKENDS:
-            raise InputError(f"backend must be {' or '.join(BACKENDS)}, not {backend!r}")
+        require_backend(backend)
         self.plan, self.class_counts, self.dropout, self.backend = plan, list(class_counts), dropout, backend
         self.channels, scores = channels, sum(class_counts)
         self.stages: list[Stage] = nn.ModuleList(  # type: ignore[assignment]

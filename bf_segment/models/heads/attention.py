@@ -9,6 +9,7 @@ from bf_segment.errors import require_count, require_dropout
 from bf_segment.models.graph import Link, Series
 from bf_segment.models.parts import Head, Part
 from bf_segment.models.piecewise import Piecewise, Place
+from bf_segment.tcn.backends import DEFAULT_BACKEND, require_backend
 from bf_segment.tcn.torch_backend import drop
 
 _BLOCK = 64  # steps that attend together, so that time and memory grow as the recording does
@@ -63,7 +64,8 @@ class _Block(Part):
 class AttentionHead(Head):
     """Layer `i` has a causal convolution of dilation `2^i`, and attends to the last `2^(i+1)` steps.
 
-    The last layer also attends to `lookahead` steps to come.
+    The last layer also attends to `lookahead` steps to come. `backend` concerns only its loss, and the replay of its
+    training steps.
     """
 
     def __init__(
@@ -75,8 +77,10 @@ class AttentionHead(Head):
         *,
         in_channels: int,
         out_channels: int,
+        backend: str = DEFAULT_BACKEND,
     ) -> None:
         super().__init__()
+        require_backend(backend)
         require_count("num_layers", num_layers, 1, 12)
         require_count("channels", channels, 2, 4096)
         require_dropout(dropout)

@@ -30,18 +30,26 @@ def test_a_stream_carries_on_from_its_state():
     assert_same(concatenate([head, stream.push(frames[31:]), stream.flush()]), inference_segmentor(model, frames))
 
 
-@pytest.mark.parametrize("kind", ["ahead", "strided", "crf"])
-def test_format_2_gives_the_same_answers_and_its_streams_carry_on_even_exported(tmp_path, kind):
-    wanted, model = np.load(STORED / "format_2.npz"), init_segmentor(STORED / f"format_2_{kind}.pth")
+@pytest.mark.parametrize(
+    ("number", "kind"), [(2, "ahead"), (2, "strided"), (2, "crf"), (3, "committee"), (3, "attention")]
+)
+def test_later_formats_give_the_same_answers_and_their_streams_carry_on_even_exported(tmp_path, number, kind):
+    wanted, model = np.load(STORED / f"format_{number}.npz"), init_segmentor(STORED / f"format_{number}_{kind}.pth")
     export_onnx(model, tmp_path / "model.onnx")
     results = [inference_segmentor(model, wanted["frames"])]
     for stream in model.stream(), runtime.load(tmp_path / "model.onnx").stream():
-        stream.load(STORED / f"format_2_{kind}_state.npz")
+        stream.load(STORED / f"format_{number}_{kind}_state.npz")
         results.append(concatenate([stream.push(wanted["frames"][32:]), stream.flush()]))
         assert results[-1].first_frame == 32 - stream.delay_frames
     for result in results:
         np.testing.assert_allclose(result.probabilities, wanted[kind][result.first_frame :], atol=1e-5)
         np.testing.assert_array_equal(result.labels, wanted[f"{kind}_labels"][result.first_frame :])
+
+
+def test_an_exported_file_gives_the_same_answers():
+    wanted = np.load(STORED / "format_3.npz")
+    result = runtime.load(STORED / "format_3_committee.onnx").predict(wanted["frames"])
+    np.testing.assert_allclose(result.probabilities, wanted["committee"], atol=1e-5)
 
 
 def test_an_older_checkpoint_holds_the_last_value_through_a_gap():
@@ -67,6 +75,25 @@ def test_a_run_resumes_with_the_model_that_it_had(cli, folder, name, flags, epoc
     assert torch.load("run/last.pth", weights_only=True)["meta"]["epoch"] == epochs
     assert f"Epoch(train) [{epochs - 1}]" not in errors
     assert init_segmentor("run/best.pth").config == init_segmentor(stored).config
+
+
+def test_a_committee_resumes(cli, folder):
+    (folder / "features").rename(folder / "sensors")
+    options = "model.head.channels=4 model.head.hidden=4 model.head.num_layers=2 step_s=0.2 updates_per_epoch=40"
+    flags = "--data-root", folder, "--effort", 0.25, "--resume", STORED / "format_3_last.pth"
+    status, _, errors = cli(
+        "train",
+        "auto",
+        *flags,
+        "--work-dir",
+        "run",
+        "--cfg-options",
+        *options.split(),
+        "train_cfg.max_epochs=4",
+        "data.fps=10",
+    )
+    assert status == 0, errors
+    assert "Epoch(train) [4]" in errors and "Epoch(train) [3]" not in errors
 
 
 def test_an_older_checkpoint_can_be_fine_tuned_into_a_ladder(cli, folder):

@@ -41,6 +41,8 @@ def clip(source, frames, path):
 
 def compare(path, name, stride):
     origin = load_extractor(name, pretrained=False)
+    # With the default statistics, deep random networks give huge features that are all rounding error.
+    torch.optim.swa_utils.update_bn([torch.randn(4, 3, 224, 224)], origin.extractor.network)
     network = copy.deepcopy(origin.extractor.to(DEVICE).network).to(memory_format=torch.contiguous_format)
 
     @torch.no_grad()

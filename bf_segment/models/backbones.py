@@ -102,7 +102,9 @@ class FeatureBackbone(Part):
             return
         every = self.stride if self.summary == "last" else 1
         values = torch.cat([self._changes(frames[None, ::every])[0] for frames in recordings]).cpu().numpy()
-        center, spread = values.mean(0, np.float64), values.std(0, np.float64)
+        center = values.mean(0, np.float64)
+        shares = np.array_split(values, 16)  # which keeps the copies in float64 small
+        spread = np.sqrt(sum(np.square(share - center).sum(0) for share in shares) / len(values))
         if self.normalize == "robust":
             by_channel = np.ascontiguousarray(values[:: max(1, len(values) // 50_000) | 1].T)
             center = np.median(by_channel, 1)

@@ -13,7 +13,8 @@ from torch import Tensor
 from bf_segment.models.piecewise import Call, Piecewise, Place, State, piecewise
 from bf_segment.runtime.network import InBulk, Network, NetworkStage
 
-_BULK_STEPS, _BULK_VALUES = 2**14, 2**22
+_BULK_STEPS, _BULK_VALUES = 2**14, 2**22  # at most, in one piece
+_CACHED_STEPS, _CACHED_VALUES = 2**9, 2**20  # a CPU is fastest with the larger of these
 CPU = torch.device("cpu")
 type Precision = Callable[[], AbstractContextManager[Any]]
 
@@ -63,15 +64,18 @@ def in_pieces(
 ) -> NetworkStage:
     pieces, state, outputs = start(graph, place, width, device)
     initial = {name: _array(tensor) for name, tensor in state.items()}
-    most_rows = _bulk_size(graph, width)
+    most_rows = _bulk_size(graph, width, device)
     run = _Runner(pieces, list(initial), device, precision)
     return NetworkStage(Network(run, initial, pieces.lag, pieces.longer, outputs, 2 * most_rows))
 
 
-def _bulk_size(graph: Any, width: int) -> int:
+def _bulk_size(graph: Any, width: int, device: torch.device) -> int:
     """So that an eighth, at most, is computed twice."""
     reach = (graph.lookback or 0) + (graph.lookahead or 0)
-    return max(8 * reach, min(_BULK_STEPS, _BULK_VALUES // width))
+    steps = min(_BULK_STEPS, _BULK_VALUES // width)
+    if device.type == "cpu":
+        steps = min(steps, max(_CACHED_STEPS, _CACHED_VALUES // width))
+    return max(8 * reach, steps)
 
 
 def in_bulk(graph: Any, width: int, outputs: int, device: torch.device, precision: Precision = nullcontext) -> InBulk:
@@ -80,5 +84,5 @@ def in_bulk(graph: Any, width: int, outputs: int, device: torch.device, precisio
             return _array(graph(torch.from_numpy(rows if rows.flags.writeable else rows.copy()).to(device)[None])[0])
 
     all_at_once = graph.lookahead is None or (graph.lookback is None and piecewise(graph, Place("bulk")).all_at_once)
-    size = math.inf if all_at_once else _bulk_size(graph, width)
+    size = math.inf if all_at_once else _bulk_size(graph, width, device)
     return InBulk(whole, partial(in_pieces, graph, Place("bulk"), width, device, precision), size, outputs)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -45,6 +44,13 @@ def encode_pictures(encoder: Encoder, pictures: Sequence[np.ndarray]) -> Iterato
         yield encoder.encode(encoder.staged(np.stack(batch)))
 
 
+def _frame_count(video: "Video", fps: float) -> int:
+    try:
+        return video.count(fps)
+    except InputError:  # a damaged video is reported in its turn
+        return 0
+
+
 def encode_videos(
     encoder: Encoder, videos: Sequence[tuple["Video", float]], stride: int
 ) -> Generator[tuple[np.ndarray, int], None, None]:
@@ -53,19 +59,18 @@ def encode_videos(
 
     from bf_segment.video.batches import in_background, pixel_batches
 
-    total = 0
-    with suppress(InputError):  # a damaged video is reported in its turn
-        total = sum(video.count(fps) for video, fps in videos)
-    encoder = encoder.for_pictures(total // stride)
+    # Each video's own length decides, so that its features are the same to the bit in any company.
+    counts = [_frame_count(video, fps) for video, fps in videos]
+    encoders = [encoder.for_pictures(count // stride) for count in counts]
 
-    def batches() -> Iterator[tuple[StrPath, Any, int]]:
-        for video, fps in videos:
-            for pixels, frames in pixel_batches(video, fps, stride, encoder.size, encoder.batch):
-                yield video.source, encoder.staged(pixels), frames
-            yield video.source, None, 0
+    def batches() -> Iterator[tuple[StrPath, Encoder, Any, int]]:
+        for (video, fps), chosen in zip(videos, encoders, strict=True):
+            for pixels, frames in pixel_batches(video, fps, stride, chosen.size, chosen.batch):
+                yield video.source, chosen, chosen.staged(pixels), frames
+            yield video.source, chosen, None, 0
 
     quiet = None if os.environ.get("RANK", "0") == "0" and videos else True
-    with tqdm(desc="Extracting", total=total, unit="frame", disable=quiet, leave=False) as progress:
-        for source, pixels, frames in in_background(batches()):
-            yield finite_float32(encoder.encode(pixels), source) if frames else np.empty(0), frames
+    with tqdm(desc="Extracting", total=sum(counts), unit="frame", disable=quiet, leave=False) as progress:
+        for source, chosen, pixels, frames in in_background(batches()):
+            yield finite_float32(chosen.encode(pixels), source) if frames else np.empty(0), frames
             progress.update(frames)

@@ -77,6 +77,7 @@ class DecidesInPython(nn.Module):
 
 
 @pytest.mark.parametrize("network", [Untraceable(), DecidesInPython()])
-def test_a_network_that_a_trace_cannot_hold_stays_with_pytorch(network):
+def test_a_network_that_a_trace_cannot_hold_stays_with_pytorch(network, capfd):
     extractor = Extractor("own", 16, [0.5] * 3, [0.5] * 3, mean_pool=False, network=network)
     assert extractor.for_pictures(1000) is extractor
+    assert capfd.readouterr().out == ""

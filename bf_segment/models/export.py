@@ -49,6 +49,11 @@ def _asinh(graph: Any, x: Any) -> Any:
     return graph.op("Asinh", x)
 
 
+def _silence_log(*_: Any) -> None:
+    """The exporter turns its log on whatever `verbose` says, and on failing would print a whole graph to stdout."""
+    torch._C._jit_set_onnx_log_enabled(False)
+
+
 def _traced(
     module: nn.Module, example: tuple[Tensor, ...], inputs: list[str], outputs: list[str], what: str, any_rows: bool
 ) -> bytes:
@@ -58,7 +63,8 @@ def _traced(
     """
     file, varying = io.BytesIO(), {inputs[0]: {0: "rows"}} if any_rows else None
     try:
-        with warnings.catch_warnings(action="ignore"):  # they concern PyTorch's own internals
+        # The warnings concern PyTorch's own internals.
+        with warnings.catch_warnings(action="ignore"), module.register_forward_pre_hook(_silence_log):
             for operator, translation in ("aten::mT", _transposed), ("aten::asinh", _asinh):  # which it lacks
                 torch.onnx.register_custom_op_symbolic(operator, translation, _OPSET)
             torch.onnx.export(

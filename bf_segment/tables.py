@@ -18,7 +18,7 @@ DELIMITERS = "\t;,|"
 HEADER_WITHIN = 500  # rows
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d*)?)")
 WHOLE = r"(?:\d{1,18}|\de\+0\d)"  # R writes 100000 as 1e+05; a spreadsheet's 1E+05 may have been rounded
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -164,7 +164,7 @@ class Table:
 
     def seconds(self, row: Row, column: str) -> float:
         text = self.text(row, column)
-        if self.delimiter == "," and "," in text and _GROUPED.fullmatch(text):
+        if self.delimiter == "," and "," in text and GROUPED.fullmatch(text):
             raise self.error(row, f"'{text}' could have a decimal or a thousands comma; write it with a point")
         try:
             return parse_seconds(text)
@@ -174,7 +174,7 @@ class Table:
     def frame(self, row: Row, column: str) -> int:
         text = self.text(row, column)
         whole = re.fullmatch(rf"\+?({WHOLE})(?:[.,]0*)?", text)
-        if not whole or _GROUPED.fullmatch(text):
+        if not whole or GROUPED.fullmatch(text):
             raise self.error(row, f"{column} is '{text}', which is not a plain whole number from 0")
         return parse_whole(whole[1])
 

@@ -15,14 +15,17 @@ from bf_segment.signals.cells import Line, filled, is_blank, split, to_number
 from bf_segment.signals.dialects import as_plain_table
 from bf_segment.signals.header import is_row_and_no_header, read_top
 from bf_segment.signals.stamps import unix_unit
-from bf_segment.tables import column_key
+from bf_segment.tables import GROUPED, column_key
 
 NEEDS_HEADER = "add a first line that names its columns, such as time,sensor,value or user,activity,time,x,y,z"
 _RATE = re.compile(
     r"(?:ActiGraph.* at |(?:sampl\w+|frame)[ _]?(?:rate|freq\w*)\D{0,12})(\d+(?:\.\d+)?) ?(kHz)?", re.IGNORECASE
 )
 _HUNDREDS = re.compile(r"-?[1-9]\d\d")
-_GROUPED = {mark: re.compile(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
+
+
+def _may_be_thousands(cell: str) -> bool:
+    return GROUPED.fullmatch(cell.removeprefix("-")) is not None
 
 
 class Block(NamedTuple):
@@ -113,7 +116,7 @@ class Sheet:
         return cells + [""] * (self.width - len(cells))
 
     def number(self, line: Line, cell: str) -> float:
-        if self.delimiter == "," and "," in cell and _GROUPED[","].fullmatch(cell):
+        if self.delimiter == "," and "," in cell and _may_be_thousands(cell):
             raise self.error(line, "a comma could be a decimal or a thousands mark; write numbers with a point")
         value = to_number(cell)
         if value is None:
@@ -152,7 +155,7 @@ class Sheet:
         if not len(suspects):
             return
         rows = [[cells[column] for column in numbers] for cells in map(self.cells, block.lines)]
-        if any(mark in cell and not _GROUPED[mark].fullmatch(cell) for row in rows for cell in row):
+        if any(mark in cell and not _may_be_thousands(cell) for row in rows for cell in row):
             self._unclear_marks = self._unclear_marks.replace(mark, "")
             return
         for column in suspects:

@@ -23,9 +23,8 @@ def shares(blocks: int, products_each: int) -> list[tuple[int, int]]:
     return list(pairwise(blocks * thread // threads for thread in range(threads + 1)))
 
 
-def in_threads(work: Callable[..., None], arguments: list[tuple]) -> None:
-    """Call `work` with each of these at once, and wait for all."""
+def in_threads[T](work: Callable[..., T], arguments: list[tuple]) -> list[T]:
+    """Call `work` with each of these at once, and return the results in order."""
     others = [_pool(os.getpid()).submit(work, *share) for share in arguments[1:]]
-    work(*arguments[0])
-    for other in others:
-        other.result()
+    first = work(*arguments[0])
+    return [first, *(other.result() for other in others)]

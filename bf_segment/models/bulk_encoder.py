@@ -1,7 +1,6 @@
 """An extractor for many pictures on a CPU: traced once, and run by ONNX Runtime, which fuses its layers."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,6 +10,7 @@ import torch
 from cachetools import cached
 
 from bf_segment.errors import InputError
+from bf_segment.int16.threads import in_threads
 from bf_segment.models.export import trace_extractor
 from bf_segment.models.winograd import use_minimal_filtering
 from bf_segment.runtime.exported import open_session
@@ -43,8 +43,7 @@ class BulkEncoder:
 
     def encode(self, staged: np.ndarray) -> np.ndarray:
         runs = [staged[first : first + _PICTURES] for first in range(0, len(staged), _PICTURES)]
-        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            return np.concatenate(list(threads.map(self._run, runs)))
+        return np.concatenate(in_threads(self._run, [(run,) for run in runs]))
 
     def _run(self, pixels: np.ndarray) -> np.ndarray:
         filled_up = np.resize(pixels, (_PICTURES, *pixels.shape[1:]))

@@ -66,6 +66,11 @@ def test_a_few_pictures_are_not_worth_a_trace():
     assert extractor.for_pictures(10) is extractor
 
 
+def test_features_say_which_precision_was_asked_for_so_that_stored_ones_stay_up_to_date():
+    exact, rounded = (load_extractor("test_vit", 32, False, each) for each in ("float32", "int16"))
+    assert rounded.describe() == exact.describe() | {"precision": "int16"}
+
+
 class Untraceable(nn.Module):
     def forward(self, x):
         return torch.fft.fft2(x).abs().mean((2, 3))

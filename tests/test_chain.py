@@ -75,6 +75,16 @@ def test_reusing_a_windows_messages_changes_no_bit(sizes, lag, best, seed):
     np.testing.assert_array_equal(got, np.concatenate(wanted))
 
 
+@pytest.mark.parametrize("states", [5, 8, 13])
+def test_where_arrays_lie_in_memory_changes_no_bit(states):
+    for values in np.random.default_rng(0).random((50, 2, states)):
+        adjacent, apart = np.empty((3, states)), np.empty((3, 1000))[:, :states]
+        for rows in adjacent, apart:
+            rows[:2] = values
+            recursions._combine(rows[0], rows[1], False, rows[2])
+        np.testing.assert_array_equal(adjacent[2], apart[2])
+
+
 def test_the_work_of_decoding_does_not_grow_with_the_lag(monkeypatch):
     calls = []
     counting = {"advance": lambda *arguments: calls.append(in_numpy.advance(*arguments))}

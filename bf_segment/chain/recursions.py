@@ -98,9 +98,11 @@ def _combine(a: np.ndarray, b: np.ndarray, best: bool, out: np.ndarray) -> float
         for i in range(len(out)):
             out[i] -= total
         return total
-    total = 0.0
     for i in range(len(out)):
         out[i] = a[i] * b[i]
+    # Summed apart: a loop that also stores runs without vectors if its arrays lie close, and then rounds otherwise.
+    total = 0.0
+    for i in range(len(out)):
         total += out[i]
     scale = 1 / total
     for i in range(len(out)):
